@@ -28,16 +28,17 @@ impl Executor<'_> {
                 .map(|set| set.namespace.clone())
                 .collect(),
         );
-        let mut scan = self
+        let mut claims = self
             .context
             .cluster
             .scan(&[Kind::VolumeClaim.resource()], &scope, "")
-            .await;
-        scan.found
-            .retain(|claim| !(claim.metadata.is_terminating() || self.removed.covers(claim)));
-        let left = self
-            .instance
-            .fold_removal(self.plan, scan.unread.is_empty().then_some(&scan.found));
+            .await
+            .complete()
+            .ok();
+        if let Some(claims) = &mut claims {
+            claims.retain(|claim| !(claim.metadata.is_terminating() || self.removed.covers(claim)));
+        }
+        let left = self.instance.fold_removal(self.plan, claims.as_deref());
         let mut has_data = !left.is_empty() && !self.options.consent.volumes;
         let planned: HashSet<_> = removal
             .deletions

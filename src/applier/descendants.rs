@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Context;
 use crate::{
-    cluster::{Patch, Scope, Write},
+    cluster::{Gaps, Patch, Scope, Write},
     model::{
         Failure, InstanceId, KindFilter, Live, Reason, Settings, Stub,
         names::{MOVE_MANAGER, RECORD_ANNOTATION},
@@ -27,6 +27,7 @@ pub(super) async fn label(
     let catalog = cluster.discover().await?;
     let auto_id = auto_id.filter(|auto_id| *auto_id != id);
     let mut labelled = Vec::new();
+    let mut gaps = Gaps::default();
     if let Some(auto_id) = auto_id {
         let (resources, scope) = (
             Vec::from_iter(catalog.stored()),
@@ -35,9 +36,9 @@ pub(super) async fn label(
         labelled = (cluster
             .scan(&resources, &scope, &format!("{key}={auto_id}"))
             .await)
-            .found;
+            .partial(&mut gaps);
     }
-    let mut failures = Vec::new();
+    let mut failures = Vec::from_iter(gaps.failure());
     for live in labelled.iter().filter(|live| !live.resource.namespaced) {
         failures.extend(move_alone(context, key, live).await.err());
     }

@@ -77,23 +77,13 @@ impl Executor<'_> {
             .stored()
             .filter(|resource| resource.namespaced && !namespaces.is_empty())
             .collect();
-        let scan = self.context.cluster.scan(&kinds, &scope, "").await;
-        let mut held = HashMap::<_, Vec<_>>::new();
-        for live in &scan.found {
-            held.entry(&live.metadata.namespace).or_default().push(live);
-        }
+        let mut listed = self.context.cluster.scan(&kinds, &scope, "").await;
         let check = |namespace: &&Live| {
-            let name = &namespace.metadata.name;
             let mut gaps = Gaps::of(&self.catalog).without_groups(&self.removed.api_groups);
-            for unread in scan
-                .unread
-                .iter()
-                .filter(|unread| unread.namespace == *name)
-            {
-                gaps.add(&unread.resource, unread.error.clone());
-            }
+            let held = listed.take_namespace(&namespace.metadata.name);
+            let held = held.partial(&mut gaps);
             let verdict = match gaps.names().as_slice() {
-                [] => self.check_empty(namespace, held.get(name).map_or(&[], Vec::as_slice)),
+                [] => self.check_empty(namespace, &Vec::from_iter(&held)),
                 kinds => Err(Kept::Unknown(format!("cannot list {}", some_of(kinds)))),
             };
             (namespace.uid().to_owned(), verdict)
@@ -127,11 +117,9 @@ impl Executor<'_> {
             .all()
             .find(|resource| names == Some((&resource.plural, &resource.kind.group)));
         let defined = defined.ok_or_else(|| Kept::Unknown("its kind is not served".to_owned()))?;
-        let mut scan = cluster.scan(&[defined], &Scope::Everywhere, "").await;
-        match scan.unread.pop() {
-            Some(_) => Err(Kept::Unknown(format!("cannot list {}", defined.kind))),
-            None => Ok(scan.found),
-        }
+        let listed = cluster.scan(&[defined], &Scope::Everywhere, "").await;
+        let unknown = |_| Kept::Unknown(format!("cannot list {}", defined.kind));
+        listed.complete().map_err(unknown)
     }
 
     /// If Pods cannot be listed, nothing is kept for them.
@@ -161,7 +149,8 @@ impl Executor<'_> {
                 .collect(),
         );
         let pods = vec![(Kind::Pod.resource(), Some(contents::uses))];
-        let pods = self.context.cluster.scan_with(pods, &scope, "").await.found;
+        let pods = self.context.cluster.scan_with(pods, &scope, "").await;
+        let pods = pods.partial(&mut Gaps::default());
         if pods.is_empty() {
             return Vec::new();
         }
@@ -201,7 +190,7 @@ pub async fn claims_near(
         .cluster
         .scan(&[Kind::VolumeClaim.resource()], &scope, "")
         .await
-        .found
+        .partial(&mut Gaps::default())
 }
 
 /// Takes away an object's owners, which are about to go.

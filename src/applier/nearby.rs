@@ -78,7 +78,7 @@ pub async fn nearby(
         cluster.scan_with(others, &scope, &selector)
     );
     for unread in children
-        .unread
+        .unread()
         .iter()
         .filter(|unread| unread.resource.kind.is(Kind::VolumeClaim))
     {
@@ -87,8 +87,8 @@ pub async fn nearby(
             .insert(unread.namespace.clone(), unread.error.clone().into());
     }
     let mut gaps = Gaps::of(&snapshot.catalog);
-    snapshot.nearby = children.noting(&mut gaps);
-    snapshot.nearby.extend(others.noting(&mut gaps));
+    snapshot.nearby = children.partial(&mut gaps);
+    snapshot.nearby.extend(others.partial(&mut gaps));
     if options.labelled {
         gaps.warnings()
             .iter()

@@ -25,7 +25,7 @@ pub use gaps::Gaps;
 pub use impersonation::Impersonation;
 pub use log_stream::{LogOptions, LogStream, Since};
 pub use refusal::{Quota, Refusal, unreachable_webhook};
-pub use scan::{Lookup, Scope};
+pub use scan::{Listed, Lookup, Scope, Unread};
 pub use settings::SettingsCopy;
 pub use throttle::MAX_IN_FLIGHT;
 pub use transport::{Cluster, Reply};

@@ -10,7 +10,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::{ApiError, Cluster, Gaps, Shape};
-use crate::model::{Live, ObjectRef, Resource, Stub};
+use crate::model::{Failure, Live, ObjectRef, Resource, Stub};
 
 /// For more namespaces than this, one list across all of them is tried first.
 const MOST_NAMESPACES: usize = 4;
@@ -35,32 +35,74 @@ impl Scope {
 }
 
 /// A list that failed: what it would have held is unknown.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot list {}: {error}", resource.kind)]
 pub struct Unread {
     pub resource: Arc<Resource>,
+    /// Empty if the list was not of one namespace.
     pub namespace: String,
     pub error: ApiError,
 }
 
-#[derive(Debug)]
-pub struct Scan<T = Value> {
-    pub found: Vec<Live<T>>,
-    pub unread: Vec<Unread>,
+impl From<Unread> for Failure {
+    fn from(unread: Unread) -> Self {
+        Self::new(unread.error.reason, unread.to_string())
+    }
 }
 
-impl<T> Scan<T> {
-    /// What was found, with the rest noted in `gaps`.
-    pub fn noting(self, gaps: &mut Gaps) -> Vec<Live<T>> {
+/// The result of some lists. The objects come out only together with what could not be listed, so
+/// that a failed list never reads as "none".
+#[derive(Debug)]
+#[must_use]
+pub struct Listed<T = Value> {
+    found: Vec<Live<T>>,
+    unread: Vec<Unread>,
+}
+
+impl<T> Listed<T> {
+    /// For a guard: every object, or the first list that failed.
+    pub fn complete(self) -> Result<Vec<Live<T>>, Unread> {
+        match self.unread.into_iter().next() {
+            Some(unread) => Err(unread),
+            None => Ok(self.found),
+        }
+    }
+
+    /// For a report: what was found, with the rest named in `gaps`.
+    pub fn partial(self, gaps: &mut Gaps) -> Vec<Live<T>> {
         for unread in self.unread {
             gaps.add(&unread.resource, unread.error);
         }
         self.found
     }
+
+    /// The lists that failed.
+    pub fn unread(&self) -> &[Unread] {
+        &self.unread
+    }
+
+    /// Takes out one namespace's share, so that a failure in another namespace does not count
+    /// against it. A failed list across all namespaces counts against each.
+    pub fn take_namespace(&mut self, name: &str) -> Self {
+        let is_inside = |live: &mut Live<T>| live.metadata.namespace == name;
+        let unread = self.unread.iter().filter(|unread| {
+            unread.namespace == name || (unread.namespace.is_empty() && unread.resource.namespaced)
+        });
+        Self {
+            unread: unread.cloned().collect(),
+            found: self.found.extract_if(.., is_inside).collect(),
+        }
+    }
 }
 
 impl Cluster {
     /// The metadata of the objects of `resources` in `scope` that match a label selector.
-    pub async fn scan(&self, resources: &[&Arc<Resource>], scope: &Scope, selector: &str) -> Scan {
+    pub async fn scan(
+        &self,
+        resources: &[&Arc<Resource>],
+        scope: &Scope,
+        selector: &str,
+    ) -> Listed {
         let bare = |resource| (resource, None::<fn(Value) -> Value>);
         let resources: Vec<_> = resources.iter().copied().map(bare).collect();
         self.scan_with(resources, scope, selector).await
@@ -72,7 +114,7 @@ impl Cluster {
         resources: Vec<(&Arc<Resource>, Option<F>)>,
         scope: &Scope,
         selector: &str,
-    ) -> Scan<T> {
+    ) -> Listed<T> {
         let mut lists = Vec::new();
         for (resource, detail) in resources {
             lists.push(self.scan_kind(resource, detail, scope, selector));
@@ -86,7 +128,7 @@ impl Cluster {
                 Err(failed) => unread.push(failed),
             }
         }
-        Scan { found, unread }
+        Listed { found, unread }
     }
 
     async fn scan_kind<T>(

@@ -311,7 +311,7 @@ pub async fn gather<T: Detail>(
 ) -> Vec<Live<T>> {
     let resources = resources.map(|resource| (resource, T::is_wanted(resource).then_some(T::of)));
     let scan = cluster.scan_with(resources.collect(), scope, selector);
-    let mut items = scan.await.noting(gaps);
+    let mut items = scan.await.partial(gaps);
     // An annotation can give a health to an object of any kind.
     let lacks_body =
         |one: &&mut Live<T>| one.detail.is_none() && health::has_override(&one.metadata);

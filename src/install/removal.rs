@@ -8,7 +8,7 @@ use super::{
     setup::{delete, poll_until},
 };
 use crate::{
-    cluster::{Cluster, Scope},
+    cluster::{Cluster, Gaps, Scope},
     model::{
         Failure, Kind, Live, ObjectExt, Resource, Stub, names::SYSTEM_NAMESPACE, namespace_defaults,
     },
@@ -65,19 +65,14 @@ async fn reason_to_keep_namespace(cluster: &Cluster) -> Result<Option<String>, F
             "",
         )
         .await;
-    let defaults = namespace_defaults(scan.found.iter());
-    if let Some(found) = scan
-        .found
-        .iter()
-        .find(|found| !defaults.contains(found.uid()) && is_foreign(found))
-    {
+    let mut gaps = Gaps::of(&catalog);
+    let held = scan.partial(&mut gaps);
+    let defaults = namespace_defaults(held.iter());
+    let is_kept = |found: &&Live| !defaults.contains(found.uid()) && is_foreign(found);
+    if let Some(found) = held.iter().find(is_kept) {
         return Ok(Some(format!("it holds {}", found.reference())));
     }
-    let unread = scan
-        .unread
-        .first()
-        .map(|unread| unread.resource.kind.to_string());
-    let unknown = unread.or_else(|| catalog.groups_down().next().map(str::to_owned));
+    let unknown = gaps.names().into_iter().next();
     Ok(unknown.map(|what| format!("cannot tell whether it holds objects of {what}")))
 }
 

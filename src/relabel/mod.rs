@@ -184,23 +184,15 @@ async fn matching(
         .cluster
         .scan(&resources.collect::<Vec<_>>(), scope, selector)
         .await;
+    if let Some(unread) = (scan.unread().iter()).find(|unread| unread.error.code == Some(400)) {
+        return Err(Failure::bad_input(unread.error.message.clone()).about("--selector"));
+    }
     // The census names what is forbidden.
-    match scan
-        .unread
-        .into_iter()
-        .find(|unread| !unread.error.is_forbidden())
-    {
-        Some(unread) if unread.error.code == Some(400) => {
-            Err(Failure::bad_input(unread.error.message).about("--selector"))
-        }
-        Some(unread) => {
-            Err(Failure::from(unread.error).about(format!("cannot list {}", unread.resource.kind)))
-        }
-        None => Ok(scan
-            .found
-            .into_iter()
-            .map(|found| found.metadata.uid)
-            .collect()),
+    let mut gaps = Gaps::default();
+    let found = scan.partial(&mut gaps);
+    match gaps.failure() {
+        Some(failure) => Err(failure),
+        None => Ok(found.into_iter().map(|live| live.metadata.uid).collect()),
     }
 }
 
