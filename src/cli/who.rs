@@ -8,8 +8,8 @@ use super::{
     output::{self, Colour, Format},
 };
 use crate::{
-    inspect::who::{self, Answer, Manager, Owner, Question, Target, Tie, Untagged},
-    model::{Failure, ObjectRef},
+    inspect::who::{self, Answer, Manager, Owner, Question, Target, Untagged},
+    model::{Failure, ObjectRef, owners::Tie},
     relabel,
 };
 

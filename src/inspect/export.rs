@@ -12,8 +12,10 @@ use crate::{
     bundle,
     cluster::{Catalog, Cluster},
     model::{
-        ClaimSet, Failure, Kind, KindFilter, Live, ObjectExt, ObjectKey, ObjectRef, Settings,
+        Failure, Kind, KindFilter, Live, ObjectExt, ObjectKey, ObjectRef, Settings,
         is_namespace_default,
+        links::Link,
+        owners::{OwnerGraph, Stored, Tie},
     },
     plan::order,
     store::record::{Entry, Record},
@@ -63,7 +65,7 @@ pub async fn export(
         label_key: survey.label_key,
         ..settings.clone()
     };
-    let mut items = authored(survey.items, record.as_ref());
+    let mut items = authored(survey.items, record.as_ref(), &settings.links);
     // An instance of the same ID in another namespace is another instance.
     let is_own = |item: &Live<Value>| homes::named_by(item).is_none_or(|named| named == home);
     items.retain(|item| filter.admits(&item.resource) && (query.everywhere || is_own(item)));
@@ -92,65 +94,52 @@ pub async fn export(
 }
 
 /// The members, and whatever else a person or a deployer created.
-fn authored(items: Vec<Live<Value>>, record: Option<&Record>) -> Vec<Live<Value>> {
+fn authored(items: Vec<Live<Value>>, record: Option<&Record>, links: &[Link]) -> Vec<Live<Value>> {
     let inventory = record.iter().flat_map(|record| &record.inventory);
     let inventory: HashMap<ObjectKey, &Entry> =
         inventory.map(|entry| (entry.object.key(), entry)).collect();
-    let makers = Makers::among(&items);
+    let graph = OwnerGraph::new(items.iter().map(Stored::of), links);
     // The record also knows the claims of StatefulSets that are gone.
     let claim_sets = record.map_or(&[][..], |record| &record.claim_sets);
     let is_left_behind = |item: &Live<Value>| {
         item.kind() == Kind::VolumeClaim && claim_sets.iter().any(|set| set.makes(&item.metadata))
     };
-    let is_authored = |item: &Live<Value>| match inventory.get(&item.reference().key()) {
+    let is_authored = |(index, item): (usize, &Live)| match inventory.get(&item.reference().key()) {
         _ if item.metadata.is_terminating() => false,
         Some(entry) => !entry.retired,
-        None => !makers.made(item) && !is_left_behind(item),
+        None => {
+            let owners = graph.owners(index).iter();
+            let owners: Vec<_> = owners.map(|(tie, owner)| (*tie, &items[*owner])).collect();
+            !is_made(item, &owners, links) && !is_left_behind(item)
+        }
     };
-    let verdicts: Vec<_> = items.iter().map(is_authored).collect();
+    let verdicts: Vec<_> = items.iter().enumerate().map(is_authored).collect();
     let judged = items.into_iter().zip(verdicts);
     judged
         .filter_map(|(item, is_authored)| is_authored.then_some(item))
         .collect()
 }
 
-/// Objects by kind, namespace and name, to tell what is made for one without naming it as owner.
-struct Makers<'a>(HashMap<(&'a str, &'a str, &'a str), &'a Value>);
-
-impl<'a> Makers<'a> {
-    fn among(items: &'a [Live<Value>]) -> Self {
-        let is_maker =
-            |item: &&Live<Value>| matches!(item.kind(), Kind::Service | Kind::StatefulSet);
-        let makers = items.iter().filter(is_maker).filter_map(|item| {
-            let (kind, metadata) = (&*item.resource.kind.kind, &item.metadata);
-            Some((
-                (kind, &*metadata.namespace, &*metadata.name),
-                item.detail.as_ref()?,
-            ))
-        });
-        Self(makers.collect())
-    }
-
-    fn made(&self, item: &Live<Value>) -> bool {
-        let metadata = &item.metadata;
-        let maker = |kind, name| self.0.get(&(kind, &*metadata.namespace, name));
-        if !metadata.owner_references.is_empty() || is_namespace_default(item.kind(), metadata) {
-            return true;
-        }
-        match item.kind() {
-            Kind::Endpoints => maker("Service", &*metadata.name)
-                .is_some_and(|service| service["spec"]["selector"].is_object()),
-            Kind::VolumeClaim => ClaimSet::possible_names(&metadata.name)
-                .filter_map(|name| maker("StatefulSet", name))
-                .any(|set| ClaimSet::of(set).is_some_and(|set| set.makes(metadata))),
-            Kind::Volume => metadata
-                .annotation("pv.kubernetes.io/provisioned-by")
-                .is_some(),
-            Kind::ConfigMap | Kind::Secret => metadata.name.starts_with("sh.helm.release.v1."),
-            Kind::Lease => true,
-            _ => false,
-        }
-    }
+/// Whether the cluster or an operator made `item`. `owners` are those that are in the export too.
+fn is_made(item: &Live, owners: &[(Tie, &Live)], links: &[Link]) -> bool {
+    let metadata = &item.metadata;
+    let made_it = |(tie, owner): &(Tie, &Live)| match tie {
+        // People write the Endpoints of a Service that has no selector.
+        Tie::Name => (owner.detail.as_ref()).is_some_and(|own| own["spec"]["selector"].is_object()),
+        Tie::Link => (Stored::of(item).linked_parent(links)).is_some_and(|own| !own.by_users),
+        Tie::ClaimRef => false,
+        Tie::Controller | Tie::Reference | Tie::VolumeClaimTemplate => true,
+    };
+    let is_made_by_kind = match item.kind() {
+        Kind::Volume => (metadata.annotation("pv.kubernetes.io/provisioned-by")).is_some(),
+        Kind::ConfigMap | Kind::Secret => metadata.name.starts_with("sh.helm.release.v1."),
+        Kind::Lease => true,
+        _ => false,
+    };
+    is_made_by_kind
+        || !metadata.owner_references.is_empty()
+        || is_namespace_default(item.kind(), metadata)
+        || owners.iter().any(made_it)
 }
 
 /// A template keeps an ID that its selector needs.

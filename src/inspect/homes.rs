@@ -3,12 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{survey::namespaces_of, tree};
+use super::survey::namespaces_of;
 use crate::{
     cluster::{ApiError, Cluster},
     model::{
         InstanceId, Kind, Live, Stub,
         names::{RECORD_ANNOTATION, RECORD_LABEL},
+        owners::{OwnerGraph, Stored},
     },
     store::record::{self, Record},
 };
@@ -104,9 +105,9 @@ impl Home<'_> {
                 },
             }
         };
-        let objects = items.iter().map(|one| (&one.resource.kind, &one.metadata));
+        let graph = OwnerGraph::new(items.iter().map(|item| Stored::bare(item)), &[]);
         let mut verdicts = vec![Whose::Own; items.len()];
-        for at in tree::arrange(&tree::parents(&objects.collect::<Vec<_>>())) {
+        for at in graph.places(|_| true) {
             let owners = at.parent.map(|parent| verdicts[parent]);
             verdicts[at.index] = judge(items[at.index], owners);
         }

@@ -13,6 +13,5 @@ mod reach;
 pub mod rows;
 pub mod status;
 pub mod survey;
-pub mod tree;
 pub mod usage;
 pub mod who;

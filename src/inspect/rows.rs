@@ -5,14 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{
-    survey::{Absence, Absent, Detail},
-    tree,
-};
+use super::survey::{Absence, Absent, Detail};
 use crate::{
     cluster::Cluster,
     health::{self, Health, State, StorageClasses},
-    model::{Kind, Live, ObjectExt, ObjectRef, Resource, Trait},
+    model::{
+        Kind, Live, ObjectExt, ObjectRef, Resource, Trait,
+        owners::{self, OwnerGraph, Place, Stored},
+    },
     wait::{self, Explanation, Target},
 };
 
@@ -91,15 +91,14 @@ pub(super) fn of(
         let (kind, metadata) = (&item.resource.kind, &item.metadata);
         (&metadata.namespace, &kind.kind, &metadata.name, &kind.group)
     });
-    let objects = items
-        .iter()
-        .map(|item| (&item.resource.kind, &item.metadata));
-    let places = tree::arrange(&tree::parents(&objects.collect::<Vec<_>>()));
+    let graph = OwnerGraph::new(items.iter().map(|item| Stored::bare(item)), &[]);
+    let places = graph.places(|_| true);
     let mut positions = vec![0; items.len()];
     let mut rows = Vec::with_capacity(items.len() + absent.len());
     for place in places {
         let item = items[place.index];
         positions[place.index] = rows.len();
+        let has_speaker = place.parent.is_some() && !item.metadata.owner_references.is_empty();
         rows.push(Row {
             object: item.reference(),
             health: match &item.detail {
@@ -114,7 +113,7 @@ pub(super) fn of(
             parent: place.parent.map(|parent| positions[parent]),
             is_idle: matches!(item.detail, Some(Verdict::Idle(_))),
             explanation: Explanation::default(),
-            counts: place.parent.is_none() || !item.kind().has(Trait::Replaceable),
+            counts: !(has_speaker && item.kind().has(Trait::Replaceable)),
             resource: Some(item.resource.clone()),
         });
     }
@@ -125,7 +124,7 @@ pub(super) fn of(
 }
 
 /// The rows that `is_shown` picks, each under its nearest owner among them.
-pub fn outline(rows: &[Row], is_shown: impl Fn(&Row) -> bool) -> Vec<(&Row, tree::Place)> {
+pub fn outline(rows: &[Row], is_shown: impl Fn(&Row) -> bool) -> Vec<(&Row, Place)> {
     let (mut shown, mut parents) = (Vec::new(), Vec::new());
     // For each row, the position among `shown` of itself or of its nearest owner there.
     let mut nearest: Vec<Option<usize>> = Vec::with_capacity(rows.len());
@@ -139,7 +138,7 @@ pub fn outline(rows: &[Row], is_shown: impl Fn(&Row) -> bool) -> Vec<(&Row, tree
             nearest.push(parent);
         }
     }
-    let places = tree::arrange(&parents).into_iter();
+    let places = owners::arrange(&parents).into_iter();
     places.map(|place| (shown[place.index], place)).collect()
 }
 

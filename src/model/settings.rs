@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{GroupKind, check_label_key, check_namespace, names};
+use super::{GroupKind, check_label_key, check_namespace, links::Link, names};
 
 /// The settings in force. Each list adds to what is built in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub struct Settings {
     pub template_paths: BTreeMap<GroupKind, Vec<TemplatePath>>,
     /// User or group names.
     pub control_plane_identities: Vec<String>,
+    /// Tried before the shipped ones.
+    pub links: Vec<Link>,
 }
 
 impl Settings {
@@ -48,6 +50,8 @@ pub struct SettingsLayer {
     pub template_paths: BTreeMap<GroupKind, Vec<TemplatePath>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub control_plane_identities: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub links: Option<Vec<Link>>,
 }
 
 impl SettingsLayer {
@@ -62,6 +66,7 @@ impl SettingsLayer {
             control_plane_identities: self
                 .control_plane_identities
                 .or(lower.control_plane_identities),
+            links: self.links.or(lower.links),
         }
     }
 
@@ -74,6 +79,7 @@ impl SettingsLayer {
                 ));
             }
         }
+        self.links.iter().flatten().try_for_each(Link::check)?;
         self.exempt_namespaces
             .iter()
             .flatten()
@@ -89,6 +95,7 @@ impl SettingsLayer {
             ignored_kinds: self.ignored_kinds.unwrap_or_default(),
             template_paths: self.template_paths,
             control_plane_identities: self.control_plane_identities.unwrap_or_default(),
+            links: self.links.unwrap_or_default(),
         }
     }
 }

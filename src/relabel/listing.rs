@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{ApiError, Gaps},
-    model::{Live, Resource, Stub},
+    model::{Live, Resource, Stub, owners},
 };
 
 /// The domains of the annotations that some rule reads. Others can be as large as the object.
@@ -56,7 +56,8 @@ async fn one_kind<T>(
     keep: impl Fn(Live<Traits>) -> T,
 ) -> Result<Vec<T>, ApiError> {
     let cluster = site.cluster;
-    if with_traits && has_traits(&resource.kind) {
+    let kind = &resource.kind;
+    if with_traits && (has_traits(kind) || owners::has_ties_in_body(kind, &site.settings.links)) {
         let keep = |object| Some(keep(whole(site, resource, object)));
         return cluster.list_mapped(resource, namespace, "", keep).await;
     }

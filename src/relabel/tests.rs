@@ -77,7 +77,7 @@ fn outcome(objects: Vec<Value>, goal: Goal) -> String {
         let item = Live::whole(&resource, object, |object| Traits::of(object, &settings));
         Node::new(item, &settings)
     };
-    let census = Census::of(objects.into_iter().map(node).collect());
+    let census = Census::of(objects.into_iter().map(node).collect(), &settings);
     let steps = steps::plan(&census, &goal, &Past::default(), &settings);
     let describe = |step: &steps::Step| {
         let node = &census.nodes[step.place.index];

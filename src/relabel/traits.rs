@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    model::{GroupKind, Kind, ObjectExt, Settings, Trait},
+    model::{GroupKind, Kind, ObjectExt, Settings, Trait, owners},
     tag::{self, TemplateId},
 };
 
@@ -19,10 +19,8 @@ pub struct Traits {
     pub templates: Vec<(TemplateId, Labels)>,
     /// From anywhere in the spec: a Service's, a NetworkPolicy's peers, a template's affinity.
     pub selectors: Vec<Selector>,
-    /// A StatefulSet without its pod template, to find its claims by.
-    pub stateful_set: Option<Box<Value>>,
-    /// The UID that a volume's `claimRef` names.
-    pub volume_claim: Option<Box<str>>,
+    /// The parts that tie it to an owner or a child.
+    pub ties: Option<Box<Value>>,
 }
 
 /// Whether objects of this kind have anything in their body that matters.
@@ -44,7 +42,7 @@ pub fn selects_pods(kind: &GroupKind) -> bool {
 }
 
 impl Traits {
-    pub fn of(mut object: Value, settings: &Settings) -> Self {
+    pub fn of(object: Value, settings: &Settings) -> Self {
         let with_labels = |template: TemplateId| {
             let labels = object.pointer(&format!("{}/labels", template.pointer));
             let labels = labels.and_then(|labels| Labels::deserialize(labels).ok());
@@ -54,14 +52,10 @@ impl Traits {
         let templates = templates.map(with_labels).collect();
         let mut selectors = Vec::new();
         find_selectors(&object["spec"], &settings.label_key, &mut selectors);
-        object.take_out(&["spec", "template"]);
-        let kind = object.group_kind().known();
-        let claim = object.text("/spec/claimRef/uid");
         Self {
             templates,
             selectors,
-            volume_claim: (kind == Kind::Volume && !claim.is_empty()).then(|| claim.into()),
-            stateful_set: (kind == Kind::StatefulSet).then(|| Box::new(object)),
+            ties: owners::ties_in(&object, &settings.links).map(Box::new),
         }
     }
 }

@@ -39,7 +39,7 @@ pub use scope::{
     UNTOUCHED_KINDS, can_be_bound, is_control_plane, is_taggable, unreviewed_kinds,
 };
 pub use selector::Selector;
-pub use sources::{OwnerId, expected_id, is_left_untagged, is_made_for};
+pub use sources::{OwnerId, expected_id, is_left_untagged};
 
 use crate::model::Settings;
 

@@ -100,7 +100,7 @@ pub(super) fn for_control_plane(facts: &Facts, label: Option<&str>) -> Option<At
 
 /// The ID that a stored object's owner, binding or auto mode demand. `None`: they have no say, and
 /// whatever it holds is right. For a StatefulSet's volume claim, pass the set as the owner, and for a
-/// volume the claim that it [`is_made_for`].
+/// volume the claim that it was made for.
 pub fn expected_id(
     kind: &GroupKind,
     object: &Metadata,
@@ -113,15 +113,6 @@ pub fn expected_id(
     }
     let kind = kind.pair();
     from_owner(kind, owner, mode).or_else(|| from_namespace(mode, kind, &object.namespace, object))
-}
-
-/// Whether a stored volume was made for the claim that it is bound to. One that was there for any
-/// claim to take is the administrator's, and outlives the instance.
-pub fn is_made_for(volume: &Metadata, volume_claim: &Metadata) -> bool {
-    let has = |annotation| volume.annotation(annotation).is_some();
-    has("pv.kubernetes.io/provisioned-by")
-        || (!has("pv.kubernetes.io/bound-by-controller")
-            && volume.creation_timestamp >= volume_claim.creation_timestamp)
 }
 
 /// Whether no context would have tagged this stored object.

@@ -11,9 +11,8 @@ use crate::{
     inspect::{
         rows::{self, Row},
         status::{Instance, Report},
-        tree::Place,
     },
-    model::{InstanceId, printable},
+    model::{InstanceId, owners::Place, printable},
     store::record::{Operation, Outcome, Record, Verb},
 };
 

@@ -7,12 +7,7 @@ mod target;
 mod tests;
 mod untagged;
 
-pub use self::{
-    manager::Manager,
-    owners::{Owner, Tie},
-    target::Target,
-    untagged::Untagged,
-};
+pub use self::{manager::Manager, owners::Owner, target::Target, untagged::Untagged};
 use crate::{
     cluster::{Catalog, Cluster},
     model::{
@@ -61,14 +56,16 @@ pub async fn answer(
         ..
     } = question;
     let (resource, warning) = target.resolve(catalog)?;
-    let Some(object) = owners::read(cluster, resource, namespace, target.name).await? else {
+    let Some(object) =
+        owners::read(cluster, resource, namespace, target.name, &settings.links).await?
+    else {
         let missing = resource.object(namespace, target.name);
         let advice = if resource.namespaced { " and -n" } else { "" };
         let message = format!("{missing} does not exist: check the name{advice}");
         return Err(Failure::new(Reason::NotFound, message));
     };
     let mut warnings = Vec::from_iter(warning);
-    let levels = owners::levels(cluster, catalog, &object).await;
+    let levels = owners::levels(cluster, catalog, &object, &settings.links).await;
     let followed = levels.iter().filter_map(|level| level.first()?.live());
     let line: Vec<_> = std::iter::once(&object).chain(followed).collect();
 

@@ -3,29 +3,16 @@
 use std::{collections::HashSet, sync::Arc};
 
 use futures::future::join_all;
-use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
     cluster::{Catalog, Cluster, Lookup, Unresolved},
-    model::{ClaimSet, Kind, Live, Metadata, ObjectExt, ObjectRef, Resource, Stub},
-    tag,
+    model::{
+        Live, Metadata, ObjectRef, Resource, Stub,
+        links::Link,
+        owners::{self, Named, Stored, Tie},
+    },
 };
-
-/// How an object is tied to its owner.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Tie {
-    Controller,
-    /// An owner reference that is no controller's.
-    Reference,
-    /// A StatefulSet made this volume claim.
-    VolumeClaimTemplate,
-    /// This volume is bound to that claim.
-    ClaimRef,
-    /// Endpoints have their Service's name.
-    Name,
-}
 
 #[derive(Debug)]
 pub struct Owner {
@@ -42,18 +29,21 @@ impl Owner {
 
     /// Whether a child would get this owner's ID.
     pub fn passes_id_to(&self, child: &Live) -> bool {
-        self.live().is_some_and(|owner| {
-            self.tie != Tie::ClaimRef || tag::is_made_for(&child.metadata, &owner.metadata)
-        })
+        (self.live()).is_some_and(|owner| self.tie.passes_id(&owner.metadata, &child.metadata))
     }
 }
 
 /// Each level holds all the owners of one object. The first of them is followed to the next level.
-pub async fn levels(cluster: &Cluster, catalog: &Catalog, object: &Live) -> Vec<Vec<Owner>> {
+pub async fn levels(
+    cluster: &Cluster,
+    catalog: &Catalog,
+    object: &Live,
+    links: &[Link],
+) -> Vec<Vec<Owner>> {
     let (mut levels, mut child) = (Vec::new(), object.clone());
     let mut seen = HashSet::from([object.uid().to_owned()]);
     loop {
-        let mut level = owners_of(cluster, catalog, &child).await;
+        let mut level = owners_of(cluster, catalog, &child, links).await;
         level.retain(|owner| owner.live().is_none_or(|own| seen.insert(own.uid().into())));
         let next = level.first().and_then(Owner::live).cloned();
         levels.extend((!level.is_empty()).then_some(level));
@@ -64,22 +54,20 @@ pub async fn levels(cluster: &Cluster, catalog: &Catalog, object: &Live) -> Vec<
     }
 }
 
-/// The metadata, and the body of the two kinds whose ties are in it. A Secret's is never read.
+/// The metadata, and the body of the kinds whose ties are in it. A Secret's is never read.
 pub async fn read(
     cluster: &Cluster,
     resource: &Arc<Resource>,
     namespace: &str,
     name: &str,
+    links: &[Link],
 ) -> Lookup<Live> {
-    let (metadata, detail) = match resource.kind.known() {
-        Kind::Volume | Kind::StatefulSet => {
-            let body = cluster.get::<Value>(resource, namespace, name).await?;
-            (body.as_ref().map(Metadata::of), body)
-        }
-        _ => {
-            let stub = cluster.get::<Stub>(resource, namespace, name).await?;
-            (stub.map(|stub| stub.metadata), None)
-        }
+    let (metadata, detail) = if owners::has_ties_in_body(&resource.kind, links) {
+        let body = cluster.get::<Value>(resource, namespace, name).await?;
+        (body.as_ref().map(Metadata::of), body)
+    } else {
+        let stub = cluster.get::<Stub>(resource, namespace, name).await?;
+        (stub.map(|stub| stub.metadata), None)
     };
     Ok(metadata.map(|metadata| Live {
         resource: resource.clone(),
@@ -88,85 +76,55 @@ pub async fn read(
     }))
 }
 
-async fn owners_of(cluster: &Cluster, catalog: &Catalog, child: &Live) -> Vec<Owner> {
-    let Metadata {
-        namespace, name, ..
-    } = &child.metadata;
-    let mut reads = Vec::new();
-    for reference in &child.metadata.owner_references {
-        let object = ObjectRef {
-            api_version: reference.api_version.clone(),
-            kind: reference.kind.clone(),
-            namespace: namespace.clone(),
-            name: reference.name.clone(),
-        };
-        let tie = match reference.controller {
-            true => Tie::Controller,
-            false => Tie::Reference,
-        };
-        reads.push(named(cluster, catalog, object, &reference.uid, tie));
-    }
+async fn owners_of(
+    cluster: &Cluster,
+    catalog: &Catalog,
+    child: &Live,
+    links: &[Link],
+) -> Vec<Owner> {
+    let named = owners::named_by(Stored::of(child), links);
+    let reads = (named.iter()).map(|named| fetch(cluster, catalog, named, child, links));
     let mut owners = join_all(reads).await;
-    owners.sort_by_key(|owner| owner.tie != Tie::Controller);
-    if !owners.is_empty() {
-        return owners;
-    }
-    let by_name = |kind: Kind, name: &str, tie| {
-        named(
-            cluster,
-            catalog,
-            kind.resource().object(namespace, name),
-            "",
-            tie,
-        )
-    };
-    match (child.kind(), &child.detail) {
-        (Kind::Endpoints, _) => {
-            let service = by_name(Kind::Service, name, Tie::Name).await;
-            owners.extend(service.live().is_some().then_some(service));
-        }
-        (Kind::VolumeClaim, _) => {
-            for name in ClaimSet::possible_names(name) {
-                let set = by_name(Kind::StatefulSet, name, Tie::VolumeClaimTemplate).await;
-                let made = set
-                    .live()
-                    .and_then(|set| ClaimSet::of(set.detail.as_ref()?));
-                if made.is_some_and(|made| made.makes(&child.metadata)) {
-                    return vec![set];
-                }
-            }
-        }
-        (Kind::Volume, Some(volume)) if !volume.text("/spec/claimRef/uid").is_empty() => {
-            let bound = |field| volume["spec"]["claimRef"].text(field);
-            let object = (Kind::VolumeClaim.resource()).object(bound("/namespace"), bound("/name"));
-            owners.push(named(cluster, catalog, object, bound("/uid"), Tie::ClaimRef).await);
-        }
-        _ => {}
-    }
+    // These two ties are guesses from the child's name.
+    let is_guess = |owner: &Owner| matches!(owner.tie, Tie::Name | Tie::VolumeClaimTemplate);
+    owners.retain(|owner| !is_guess(owner) || owner.live().is_some());
     owners
 }
 
-/// An object of the name that has another `uid` is not the owner. An empty one matches any.
-async fn named(
+async fn fetch(
     cluster: &Cluster,
     catalog: &Catalog,
-    mut object: ObjectRef,
-    uid: &str,
-    tie: Tie,
+    named: &Named,
+    child: &Live,
+    links: &[Link],
 ) -> Owner {
+    let Named { tie, owner } = named;
+    let mut references = child.metadata.owner_references.iter();
+    let reference = references.find(|reference| Some(&reference.uid) == owner.uid.as_ref());
+    let mut object = ObjectRef {
+        api_version: match reference {
+            Some(reference) => reference.api_version.clone(),
+            // A link names no version.
+            None => format!("{}/", owner.kind.group),
+        },
+        kind: owner.kind.kind.clone(),
+        namespace: owner.namespace.clone(),
+        name: owner.name.clone(),
+    };
     let found = match catalog.nearest(&object) {
+        Ok(resource) if resource.namespaced && object.namespace.is_empty() => Ok(None),
         Ok(resource) => {
             object = resource.object(&object.namespace, &object.name);
-            let read = read(cluster, resource, &object.namespace, &object.name).await;
+            let read = read(cluster, resource, &object.namespace, &object.name, links).await;
             read.map_err(|error| error.message)
         }
         Err(down @ Unresolved::GroupDown(_)) => Err(down.to_string()),
         Err(_) => Ok(None),
     };
-    let is_it = |owner: &Live| uid.is_empty() || owner.uid() == uid;
+    let is_it = |found: &Live| named.is(Stored::of(found), &child.metadata);
     Owner {
-        found: found.map(|owner| owner.filter(is_it)),
+        found: found.map(|found| found.filter(is_it)),
         object,
-        tie,
+        tie: *tie,
     }
 }

@@ -1,11 +1,11 @@
 use serde_json::{Value, json};
 
 use super::{
-    owners::{Owner, Tie},
+    owners::Owner,
     untagged::{Facts, explain},
 };
 use crate::{
-    model::{Kind, Live, Metadata, Resource, Settings, names::DEFAULT_LABEL_KEY},
+    model::{Kind, Live, Metadata, Resource, Settings, names::DEFAULT_LABEL_KEY, owners::Tie},
     tag::NamespaceMode,
 };
 

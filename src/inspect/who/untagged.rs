@@ -2,14 +2,12 @@
 
 use serde::Serialize;
 
-use super::{
-    manager::Manager,
-    owners::{Owner, Tie},
-};
+use super::{manager::Manager, owners::Owner};
 use crate::{
     model::{
         Kind, Live, Settings, is_namespace_default,
         names::{ALWAYS_EXEMPT_NAMESPACES, AUTO_LABEL, OWNERS_LABEL},
+        owners::Tie,
     },
     tag::{self, NamespaceMode, Source},
 };

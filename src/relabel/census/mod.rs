@@ -6,8 +6,10 @@ use std::collections::HashMap;
 
 use super::traits::Traits;
 use crate::{
-    inspect::tree::{self, Place},
-    model::{ClaimSet, Failure, GroupKind, InstanceId, Kind, Live, OwnerReference, Settings},
+    model::{
+        Failure, GroupKind, InstanceId, Live, Settings,
+        owners::{OwnerGraph, Place, Stored, Tie},
+    },
     tag,
 };
 
@@ -15,9 +17,7 @@ pub struct Node {
     pub item: Live<Traits>,
     /// False for an owner outside the scope, and for what is never labelled.
     pub in_reach: bool,
-    /// Its owners, if none is a controller and all could be read.
-    other_owners: Vec<OwnerReference>,
-    /// Why its controller owner could not be read.
+    /// Why one of its owners could not be read.
     pub owner_unread: Option<String>,
     /// The instance whose record lists it, or why the record that it names could not be read.
     pub record: Option<Result<InstanceId, Failure>>,
@@ -32,13 +32,8 @@ pub struct Census {
 }
 
 impl Node {
-    pub fn new(mut item: Live<Traits>, settings: &Settings) -> Self {
-        // Only the controller is a parent.
-        let owners = &mut item.metadata.owner_references;
-        let mut other_owners: Vec<_> = owners.extract_if(.., |owner| !owner.controller).collect();
-        other_owners.retain(|_| owners.is_empty());
+    pub fn new(item: Live<Traits>, settings: &Settings) -> Self {
         Self {
-            other_owners,
             in_reach: tag::is_taggable(&item.resource.kind, settings) && !item.is_bookkeeping(),
             owner_unread: None,
             record: None,
@@ -59,9 +54,11 @@ impl Node {
         self.item.metadata.controller().is_some()
     }
 
-    /// The UID that a volume's `claimRef` names.
-    fn volume_claim(&self) -> Option<&str> {
-        self.item.detail.as_ref()?.volume_claim.as_deref()
+    pub fn stored(&self) -> Stored<'_> {
+        Stored {
+            body: (self.item.detail.as_ref()).and_then(|traits| traits.ties.as_deref()),
+            ..Stored::bare(&self.item)
+        }
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &tag::TemplateId> + Clone {
@@ -71,49 +68,22 @@ impl Node {
 }
 
 impl Census {
-    pub fn of(mut nodes: Vec<Node>) -> Self {
+    pub fn of(mut nodes: Vec<Node>, settings: &Settings) -> Self {
         nodes.sort_by_cached_key(|node| {
             let object = node.item.reference();
             (object.namespace, object.kind, object.name)
         });
-        let objects = nodes.iter().map(|node| (node.kind(), &node.item.metadata));
-        let mut parents = tree::parents(&objects.collect::<Vec<_>>());
-        let uids = nodes.iter().map(|node| node.item.uid());
-        let by_uid: HashMap<_, _> = uids.zip(0..).collect();
-        let mut sets = HashMap::new();
-        for (index, Node { item, .. }) in nodes.iter().enumerate() {
-            if let Some(set) = item
-                .detail
-                .as_ref()
-                .and_then(|own| own.stateful_set.as_ref())
-            {
-                let (namespace, name) = (&*item.metadata.namespace, &*item.metadata.name);
-                sets.insert((namespace, name), (index, set));
-            }
-        }
-        for (node, parent) in nodes.iter().zip(&mut parents) {
-            let claim = &node.item.metadata;
-            if let Some(&index) = node.volume_claim().and_then(|uid| by_uid.get(uid))
-                && tag::is_made_for(&node.item.metadata, &nodes[index].item.metadata)
-            {
-                *parent = Some(index);
-            }
-            if parent.is_none() && node.item.kind() == Kind::VolumeClaim {
-                *parent = ClaimSet::possible_names(&claim.name)
-                    .filter_map(|name| sets.get(&(&*claim.namespace, name)))
-                    .find(|(_, set)| ClaimSet::of(set).is_some_and(|set| set.makes(claim)))
-                    .map(|(index, _)| *index);
-            }
-        }
-        let places = tree::arrange(&parents);
+        let graph = OwnerGraph::new(nodes.iter().map(Node::stored), &settings.links);
+        let places = graph.places(|tie| tie < Tie::Link);
         let mut other_owners = HashMap::<_, Vec<_>>::new();
-        for (index, node) in nodes.iter().enumerate() {
-            let owners = node
-                .other_owners
-                .iter()
-                .filter(|_| parents[index].is_none());
-            for owner in owners.filter_map(|owner| by_uid.get(&*owner.uid)) {
-                other_owners.entry(index).or_default().push(*owner);
+        for &Place { index, parent, .. } in &places {
+            if parent.is_some() || nodes[index].is_owned() || nodes[index].owner_unread.is_some() {
+                continue;
+            }
+            for &(tie, owner) in graph.owners(index) {
+                if tie == Tie::Reference {
+                    other_owners.entry(index).or_default().push(owner);
+                }
             }
         }
         Self {

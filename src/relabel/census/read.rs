@@ -8,7 +8,9 @@ use serde_json::Value;
 use super::{Census, Node};
 use crate::{
     cluster::{Gaps, Unresolved},
-    model::{GroupKind, Kind, ObjectExt, ObjectKey, names::RECORD_ANNOTATION},
+    model::{
+        GroupKind, Kind, ObjectExt, ObjectKey, links::Linked, names::RECORD_ANNOTATION, owners::Tie,
+    },
     relabel::{Modes, Site, listing},
     store::record::{self, Record},
     tag,
@@ -27,7 +29,7 @@ impl Census {
         }
         add_outside_owners(site, &mut nodes, gaps).await;
         mark_members(site, &mut nodes).await;
-        Self::of(nodes)
+        Self::of(nodes, site.settings)
     }
 
     /// Reads the stored Helm releases that may be of another namespace than their own: those whose
@@ -88,8 +90,8 @@ async fn add_volumes(site: &Site<'_>, nodes: &mut Vec<Node>, gaps: &mut Gaps) {
     let volumes = Kind::Volume.resource();
     let keep = |volume| {
         let node = Node::new(listing::whole(site, volumes, volume), site.settings);
-        let claim = claims.get(node.volume_claim()?)?;
-        tag::is_made_for(&node.item.metadata, claim).then_some(node)
+        let claim = claims.get(&*node.stored().field("spec.claimRef.uid")?)?;
+        (Tie::ClaimRef.passes_id(claim, &node.item.metadata)).then_some(node)
     };
     match site.cluster.list_mapped(volumes, "", "", keep).await {
         Ok(found) => nodes.extend(found),
@@ -102,14 +104,10 @@ async fn add_volumes(site: &Site<'_>, nodes: &mut Vec<Node>, gaps: &mut Gaps) {
 async fn add_outside_owners(site: &Site<'_>, nodes: &mut Vec<Node>, gaps: &mut Gaps) {
     let listed: HashSet<_> = nodes.iter().map(|node| &node.item.metadata.uid).collect();
     let mut children = BTreeMap::<_, Vec<_>>::new();
-    for (
-        index,
-        Node {
-            item, other_owners, ..
-        },
-    ) in nodes.iter().enumerate()
-    {
-        let owners = item.metadata.owner_references.iter().chain(other_owners);
+    for (index, Node { item, .. }) in nodes.iter().enumerate() {
+        let controller = item.metadata.controller();
+        let owners = item.metadata.owner_references.iter();
+        let owners = owners.filter(|owner| controller.is_none() || owner.controller);
         for owner in owners.filter(|owner| !listed.contains(&owner.uid)) {
             let key = ObjectKey {
                 kind: GroupKind::of(&owner.api_version, &owner.kind),
@@ -142,9 +140,7 @@ async fn add_outside_owners(site: &Site<'_>, nodes: &mut Vec<Node>, gaps: &mut G
             Ok((_, Ok(None))) | Err(_) => continue,
         };
         for &child in children {
-            let child = &mut nodes[child];
-            child.other_owners.clear();
-            child.owner_unread = child.is_owned().then(|| cause.clone());
+            nodes[child].owner_unread = Some(cause.clone());
         }
     }
 }

@@ -12,8 +12,7 @@ use super::{
     selectors::Selectors,
 };
 use crate::{
-    inspect::tree::Place,
-    model::{InstanceId, ObjectRef, Settings},
+    model::{InstanceId, ObjectRef, Settings, owners::Place},
     tag::{self, OwnerId, Source},
 };
 
@@ -214,10 +213,11 @@ fn agree(
             && !tag::is_left_untagged(node.kind(), metadata, settings);
         is_open.then_some((id, Source::Owners))
     })?;
-    (node.owner_unread.is_none() && node.id(settings) != Some(id.as_str())).then_some(Step {
-        place,
-        to: Some(id),
-        source: Some(source),
-        hold: None,
-    })
+    (!(node.is_owned() && node.owner_unread.is_some()) && node.id(settings) != Some(id.as_str()))
+        .then_some(Step {
+            place,
+            to: Some(id),
+            source: Some(source),
+            hold: None,
+        })
 }

@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use super::{Hold, Legacy, Past, Step};
 use crate::{
-    inspect::tree::Place,
-    model::{InstanceId, KindFilter, Settings},
+    model::{InstanceId, KindFilter, Settings, owners::Place},
     relabel::census::Node,
     tag,
 };
@@ -66,7 +65,7 @@ impl Transfer {
 
     /// An object does not part from its owner, whose next child would take its place.
     fn owner_hold(&self, node: &Node, owner: &Legacy, settings: &Settings) -> Option<Hold> {
-        if let Some(cause) = &node.owner_unread {
+        if let Some(cause) = node.owner_unread.as_ref().filter(|_| node.is_owned()) {
             return Some(Hold::OwnerUnread(cause.clone()));
         }
         let Node { item, in_reach, .. } = owner.node?;

@@ -1,10 +1,16 @@
-//! Ordering objects by ownership: each owner, then its descendants.
+//! The ties among a set of objects, which are known by their position in the input.
 
 use std::collections::HashMap;
 
-use crate::model::{GroupKind, Kind, Metadata};
+use super::{Named, Stored, Tie, named_by};
+use crate::model::links::Link;
 
-/// An object's place in the tree. Objects are known by their position in the input.
+pub struct OwnerGraph {
+    /// For each object, those of its owners that are in the set, the strongest tie first.
+    owners: Vec<Vec<(Tie, usize)>>,
+}
+
+/// An object's place in the tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
     pub index: usize,
@@ -14,27 +20,50 @@ pub struct Place {
     pub is_last: bool,
 }
 
-/// Each object's parent among the others: its controller, another owner, or for Endpoints, which
-/// name no owner, their Service.
-pub fn parents(objects: &[(&GroupKind, &Metadata)]) -> Vec<Option<usize>> {
-    let (mut by_uid, mut services) = (HashMap::new(), HashMap::new());
-    for (index, (kind, metadata)) in objects.iter().enumerate() {
-        by_uid.insert(&metadata.uid, index);
-        if kind.is(Kind::Service) {
-            services.insert((&metadata.namespace, &metadata.name), index);
+impl OwnerGraph {
+    /// Leaves out a tie that passes no ID on.
+    pub fn new<'a>(objects: impl IntoIterator<Item = Stored<'a>>, added: &[Link]) -> Self {
+        let objects: Vec<_> = objects.into_iter().collect();
+        let mut by_uid = HashMap::new();
+        let mut by_name = HashMap::new();
+        for (index, Stored { kind, metadata, .. }) in objects.iter().enumerate() {
+            by_uid.insert(&*metadata.uid, index);
+            by_name.insert((*kind, &*metadata.namespace, &*metadata.name), index);
         }
+        let find = |Named { owner, .. }: &Named| match &owner.uid {
+            Some(uid) => by_uid.get(&**uid).copied(),
+            None => [&*owner.namespace, ""].into_iter().find_map(|namespace| {
+                by_name
+                    .get(&(&owner.kind, namespace, &*owner.name))
+                    .copied()
+            }),
+        };
+        let owners_of = |child: &Stored| {
+            let found = named_by(*child, added).into_iter().filter_map(|named| {
+                let index = find(&named)?;
+                let owner = objects[index];
+                let holds = named.is(owner, child.metadata)
+                    && named.tie.passes_id(owner.metadata, child.metadata);
+                holds.then_some((named.tie, index))
+            });
+            found.collect()
+        };
+        let owners = objects.iter().map(owners_of).collect();
+        Self { owners }
     }
-    let parent = |(kind, metadata): &(&GroupKind, &Metadata)| {
-        let controller = metadata.controller().into_iter();
-        let mut owners = controller.chain(&metadata.owner_references);
-        match owners.find_map(|owner| by_uid.get(&owner.uid)) {
-            None if kind.is(Kind::Endpoints) => services
-                .get(&(&metadata.namespace, &metadata.name))
-                .copied(),
-            owner => owner.copied(),
-        }
-    };
-    objects.iter().map(parent).collect()
+
+    pub fn owners(&self, child: usize) -> &[(Tie, usize)] {
+        &self.owners[child]
+    }
+
+    /// Each object after the owner to which it has its strongest tie, among those that count.
+    pub fn places(&self, counts: impl Fn(Tie) -> bool) -> Vec<Place> {
+        let parent = |owners: &Vec<(Tie, usize)>| {
+            let (_, parent) = owners.iter().find(|(tie, _)| counts(*tie))?;
+            Some(*parent)
+        };
+        arrange(&self.owners.iter().map(parent).collect::<Vec<_>>())
+    }
 }
 
 /// Every object once, depth first, with siblings in the input's order. A ring of owners is cut.
