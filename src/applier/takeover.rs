@@ -138,8 +138,8 @@ impl Handover {
         }
         let bundle = Bundle::resolve(input, &record, &context.catalog, options);
         let live = context.unless_stopped(self.live(context, &bundle)).await?;
-        let (name, settings) = (&self.name, &context.settings);
-        let takeover = Takeover::of(name, &self.bundles, &bundle, &live, &record, settings);
+        let name = &self.name;
+        let takeover = Takeover::of(name, &self.bundles, &bundle, &live, &record);
         let takeover = Arc::new(takeover);
         let options = Options {
             takeover: Some(takeover.clone()),

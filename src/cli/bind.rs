@@ -7,7 +7,7 @@ use super::{
     output,
 };
 use crate::{
-    model::InstanceId,
+    model::{ClusterMode, InstanceId},
     relabel::binding::{Binder, Changed, Context},
 };
 
@@ -35,9 +35,12 @@ enum Bind {
         after_help = "A binding still wins, and the label earmark.dev/auto=false opts a namespace out."
     )]
     Cluster {
-        /// Make each Helm release, Argo CD Application and Flux Kustomization an instance
+        /// Make each application that a deployer marks an instance, such as a Helm release
         #[arg(long, required = true)]
         auto: bool,
+        /// Give all the rest of a namespace the ID namespace__NAME, until `unbind cluster`
+        #[arg(long)]
+        fallback: bool,
     },
     /// Tag all that any client creates in a namespace
     #[command(visible_alias = "ns", after_help = EXAMPLES)]
@@ -48,7 +51,7 @@ enum Bind {
         /// The instance
         #[arg(required_unless_present = "auto")]
         id: Option<InstanceId>,
-        /// Make each Helm release, Argo CD Application and Flux Kustomization in it an instance
+        /// Make each application in it that a deployer marks an instance, such as a Helm release
         #[arg(long, conflicts_with = "id")]
         auto: bool,
     },
@@ -105,62 +108,70 @@ struct Patience {
 
 impl BindArgs {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
-        let (subject, context) = match self.subject {
-            Bind::Cluster { .. } => (Subject::Cluster, Context::Auto),
-            Bind::Namespace { name, id, .. } => (
-                Subject::Namespace { name },
-                id.map_or(Context::Auto, Context::Bound),
-            ),
-            Bind::Serviceaccount { name, id } => {
-                (Subject::Serviceaccount { name }, Context::Bound(id))
+        let (binder, namespace) = self.patience.binder(globals).await?;
+        match self.subject {
+            Bind::Cluster { auto, fallback } => {
+                switch(&binder, ClusterMode { auto, fallback }).await?;
             }
-        };
-        change(globals, &subject, &context, self.patience.timeout).await
+            Bind::Namespace { name, id, .. } => {
+                let context = id.map_or(Context::Auto, Context::Bound);
+                print(&binder.namespace(&name, &context).await?, &context);
+            }
+            Bind::Serviceaccount { name, id } => {
+                let context = Context::Bound(id);
+                let changed =
+                    binder.service_account(globals.connection()?, (&namespace, &name), &context);
+                print(&changed.await?, &context);
+            }
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }
 
 impl UnbindArgs {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
-        let timeout = self.patience.timeout;
-        change(globals, &self.subject, &Context::Unbound, timeout).await
+        let (binder, namespace) = self.patience.binder(globals).await?;
+        let context = &Context::Unbound;
+        match self.subject {
+            Subject::Cluster => switch(&binder, ClusterMode::default()).await?,
+            Subject::Namespace { name } => print(&binder.namespace(&name, context).await?, context),
+            Subject::Serviceaccount { name } => {
+                let changed =
+                    binder.service_account(globals.connection()?, (&namespace, &name), context);
+                print(&changed.await?, context);
+            }
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-async fn change(
-    globals: &Globals,
-    subject: &Subject,
-    context: &Context,
-    timeout: Duration,
-) -> anyhow::Result<ExitCode> {
-    let given = globals.given_settings()?;
-    let cluster = globals.cluster().await?;
-    let namespace = globals.namespace(&cluster);
-    let binder = Binder::new(cluster, given, timeout).await?;
-    match subject {
-        Subject::Cluster => {
-            let is_on = matches!(context, Context::Auto);
-            print_switch(is_on, &binder.set_cluster_auto(is_on).await?);
-        }
-        Subject::Namespace { name } => print(&binder.namespace(name, context).await?, context),
-        Subject::Serviceaccount { name } => {
-            let (connection, account) = (globals.connection()?, (&*namespace, &**name));
-            let changed = binder.service_account(connection, account, context).await?;
-            print(&changed, context);
-        }
+impl Patience {
+    /// With the namespace to work in.
+    async fn binder(&self, globals: &Globals) -> anyhow::Result<(Binder, String)> {
+        let given = globals.given_settings()?;
+        let cluster = globals.cluster().await?;
+        let namespace = globals.namespace(&cluster);
+        Ok((Binder::new(cluster, given, self.timeout).await?, namespace))
     }
-    Ok(ExitCode::SUCCESS)
 }
 
-fn print_switch(is_on: bool, warnings: &[String]) {
-    warnings.iter().for_each(|text| output::warning(text));
-    if is_on {
-        output::line("cluster in auto mode");
-        output::line(
-            "To tag what exists already, run `earmark audit -A --fix`. With `--dry-run` it shows the plan and writes nothing.",
-        );
-    } else {
+async fn switch(binder: &Binder, mode: ClusterMode) -> anyhow::Result<()> {
+    for warning in binder.set_cluster_mode(mode).await? {
+        output::warning(&warning);
+    }
+    if !mode.auto {
         output::line("cluster unbound");
+        return Ok(());
     }
+    output::line(if mode.fallback {
+        "cluster in auto mode, with the fallback"
+    } else {
+        "cluster in auto mode"
+    });
+    output::line(
+        "To tag what exists already, run `earmark audit -A --fix`. With `--dry-run` it shows the plan and writes nothing.",
+    );
+    Ok(())
 }
 
 fn print(changed: &Changed, context: &Context) {

@@ -132,6 +132,9 @@ async fn supervise(command: &mut Command, kubeconfig: &Value) -> anyhow::Result<
         .context("cannot write the temporary kubeconfig")?;
     let mut child = command
         .env("KUBECONFIG", file.path())
+        // Terraform's and OpenTofu's providers read these instead.
+        .env("KUBE_CONFIG_PATH", file.path())
+        .env_remove("KUBE_CONFIG_PATHS")
         .spawn()
         .map_err(|error| {
             let program = command.as_std().get_program().display();

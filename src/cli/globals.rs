@@ -84,6 +84,15 @@ struct SettingsArgs {
         value_delimiter = ','
     )]
     control_plane_identities: Option<Vec<String>>,
+    /// More labels that name an application in auto mode, each as NAME_KEY or NAME_KEY+NAMESPACE_KEY
+    #[arg(
+        long,
+        global = true,
+        env = "EARMARK_MARKS",
+        value_name = "MARK,…",
+        value_delimiter = ','
+    )]
+    marks: Option<Vec<String>>,
 }
 
 /// What a command that works on objects needs.
@@ -164,6 +173,7 @@ impl SettingsArgs {
                 .as_deref()
                 .map(list)
                 .transpose()?,
+            marks: self.marks.as_deref().map(list).transpose()?,
             ..Default::default()
         };
         for entry in list::<String>(&self.template_paths)? {

@@ -5,23 +5,27 @@ use serde_json::Value;
 
 use super::{ApiError, Cluster};
 use crate::model::{
-    Kind, ObjectExt,
-    names::{AUTO_LABEL, SETTINGS_CONFIG_MAP, SYSTEM_NAMESPACE},
+    ClusterMode, Kind, ObjectExt,
+    names::{AUTO_LABEL, FALLBACK_LABEL, SETTINGS_CONFIG_MAP, SYSTEM_NAMESPACE},
 };
 
 impl Cluster {
-    /// Whether the whole cluster is in auto mode. False if earmark is not installed.
-    pub async fn cluster_auto(&self) -> Result<bool, ApiError> {
+    /// All off if earmark is not installed.
+    pub async fn cluster_mode(&self) -> Result<ClusterMode, ApiError> {
         let config_maps = Kind::ConfigMap.resource();
         let read = self.get::<Value>(config_maps, SYSTEM_NAMESPACE, SETTINGS_CONFIG_MAP);
         match read.await {
-            Err(error) if error.is_forbidden() => Ok(false),
-            read => Ok(read?.as_ref().is_some_and(Self::cluster_auto_in)),
+            Err(error) if error.is_forbidden() => Ok(ClusterMode::default()),
+            read => Ok(Self::cluster_mode_in(&read?.unwrap_or_default())),
         }
     }
 
     /// The same from the ConfigMap that stores the settings.
-    pub fn cluster_auto_in(config_map: &Value) -> bool {
-        config_map.label(AUTO_LABEL) == Some("true")
+    pub fn cluster_mode_in(config_map: &Value) -> ClusterMode {
+        let is_on = |label| config_map.label(label) == Some("true");
+        ClusterMode {
+            auto: is_on(AUTO_LABEL),
+            fallback: is_on(AUTO_LABEL) && is_on(FALLBACK_LABEL),
+        }
     }
 }

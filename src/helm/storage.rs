@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::release::{self, Release};
 use crate::{
     cluster::{ApiError, Cluster, Patch, Write},
+    model::marks::HELM_OWNER,
     model::{Failure, InstanceId, Kind, Metadata, ObjectExt, Reason, Stub, names::MOVE_MANAGER},
-    tag::HELM_OWNER,
 };
 
 const RETIRED_OWNER: &str = "earmark";

@@ -9,7 +9,7 @@ use super::{entries::entries_under, rules};
 use crate::{
     cluster::{ApiError, Cluster},
     model::{
-        Failure, ObjectExt, Reason, Resource, Settings, SettingsLayer,
+        ClusterMode, Failure, ObjectExt, Reason, Resource, Settings, SettingsLayer,
         names::{SETTINGS_CONFIG_MAP, SETTINGS_KEY, SYSTEM_NAMESPACE},
     },
 };
@@ -30,8 +30,8 @@ pub struct Installation {
     pub port: u16,
     pub fail_open: bool,
     pub explicit_rules: bool,
-    /// A label of the ConfigMap, which `bind cluster` writes and `install` only reads.
-    pub cluster_auto: bool,
+    /// Labels of the ConfigMap, which `bind cluster` writes and `install` only reads.
+    pub cluster_mode: ClusterMode,
 }
 
 impl Default for Installation {
@@ -42,7 +42,7 @@ impl Default for Installation {
             port: DEFAULT_PORT,
             fail_open: false,
             explicit_rules: false,
-            cluster_auto: false,
+            cluster_mode: ClusterMode::default(),
         }
     }
 }
@@ -73,7 +73,7 @@ impl Installation {
             port: port.map_err(invalid)?,
             explicit_rules: config_map.text("/data/explicitRules") == "true",
             fail_open: config_map.text("/data/failOpen") == "true",
-            cluster_auto: Cluster::cluster_auto_in(config_map),
+            cluster_mode: Cluster::cluster_mode_in(config_map),
         })
     }
 
@@ -98,7 +98,7 @@ impl Installation {
         has_ca: bool,
     ) -> Result<Vec<Value>, ApiError> {
         let fail_open = self.fail_open || !has_ca;
-        let entries = entries_under(settings, client_config, fail_open, self.cluster_auto);
+        let entries = entries_under(settings, client_config, fail_open, self.cluster_mode);
         Ok(match self.explicit_rules {
             true => rules::explicit(entries, &cluster.discover().await?),
             false => entries,
@@ -235,7 +235,7 @@ mod tests {
             port: 10250,
             fail_open: true,
             explicit_rules: true,
-            cluster_auto: false,
+            cluster_mode: ClusterMode::default(),
         };
         assert_eq!(
             Installation::stored_in(&json!({"data": installation.data()})),

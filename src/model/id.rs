@@ -2,9 +2,13 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::names::CLAIM_MANAGER_PREFIX;
+use super::{
+    hex_digest,
+    names::{CLAIM_MANAGER_PREFIX, FALLBACK_PREFIX},
+};
 
 const MAX_LABEL_LENGTH: usize = 63;
+const HASH_LENGTH: usize = 10;
 const MAX_PREFIX_LENGTH: usize = 253;
 
 /// An instance's ID: any label value that is not empty.
@@ -24,6 +28,25 @@ impl InstanceId {
                 .chain((0..12).map(|_| random.digit(36)))
                 .collect(),
         )
+    }
+
+    /// The ID for a name of any length. Stored labels depend on this, so it may never change.
+    pub fn shortened(name: String) -> Option<Self> {
+        if name.len() <= MAX_LABEL_LENGTH {
+            return name.try_into().ok();
+        }
+        let start = name.get(..MAX_LABEL_LENGTH - HASH_LENGTH - 1)?;
+        let hash = hex_digest(name.as_bytes(), HASH_LENGTH);
+        format!("{start}-{hash}").try_into().ok()
+    }
+
+    /// The ID of all in a namespace that nothing else attributes.
+    pub fn fallback(namespace: &str) -> Option<Self> {
+        Self::shortened(format!("{FALLBACK_PREFIX}{namespace}"))
+    }
+
+    pub fn is_fallback(&self) -> bool {
+        self.0.starts_with(FALLBACK_PREFIX)
     }
 
     pub fn as_str(&self) -> &str {

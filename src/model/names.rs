@@ -5,10 +5,16 @@ pub const DEFAULT_LABEL_KEY: &str = "k8splugin.io/rb-instance-id";
 pub const BIND_LABEL: &str = "earmark.dev/bind";
 /// On a Namespace, with the value `true`: each release or application in it is an instance.
 pub const AUTO_LABEL: &str = "earmark.dev/auto";
+/// On the settings' ConfigMap, with the value `true`: what has no other ID gets the fallback's.
+pub const FALLBACK_LABEL: &str = "earmark.dev/fallback";
+/// The fallback's ID is this and a namespace's name. No mark gives an ID that starts so.
+pub const FALLBACK_PREFIX: &str = "namespace__";
 /// The user extra that claims an instance.
 pub const IDENTITY_CLAIM: &str = "earmark.dev/instance";
 /// A field manager that starts with this claims the instance that follows.
 pub const CLAIM_MANAGER_PREFIX: &str = "earmark/";
+/// A field manager that starts with this holds the ID of a custom resource's children.
+pub const PENDING_MANAGER_PREFIX: &str = "earmark-children/";
 /// A ServiceAccount's user name is this, then `namespace:name`.
 pub const ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 /// The one field manager that may change or remove an object's ID.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{GroupKind, check_label_key, check_namespace, links::Link, names};
+use super::{GroupKind, check_label_key, check_namespace, links::Link, marks::CustomMark, names};
 
 /// The settings in force. Each list adds to what is built in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +18,7 @@ pub struct Settings {
     pub control_plane_identities: Vec<String>,
     /// Tried before the shipped ones.
     pub links: Vec<Link>,
+    pub marks: Vec<CustomMark>,
 }
 
 impl Settings {
@@ -33,6 +34,23 @@ impl Settings {
 impl Default for Settings {
     fn default() -> Self {
         SettingsLayer::default().resolve()
+    }
+}
+
+/// What `bind cluster` has switched on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ClusterMode {
+    pub auto: bool,
+    /// Only together with `auto`.
+    pub fallback: bool,
+}
+
+impl From<bool> for ClusterMode {
+    fn from(auto: bool) -> Self {
+        Self {
+            auto,
+            fallback: false,
+        }
     }
 }
 
@@ -52,6 +70,8 @@ pub struct SettingsLayer {
     pub control_plane_identities: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub links: Option<Vec<Link>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub marks: Option<Vec<CustomMark>>,
 }
 
 impl SettingsLayer {
@@ -67,6 +87,7 @@ impl SettingsLayer {
                 .control_plane_identities
                 .or(lower.control_plane_identities),
             links: self.links.or(lower.links),
+            marks: self.marks.or(lower.marks),
         }
     }
 
@@ -96,6 +117,7 @@ impl SettingsLayer {
             template_paths: self.template_paths,
             control_plane_identities: self.control_plane_identities.unwrap_or_default(),
             links: self.links.unwrap_or_default(),
+            marks: self.marks.unwrap_or_default(),
         }
     }
 }

@@ -10,10 +10,10 @@ use super::{
 };
 use crate::{
     model::{
-        ClaimSet, InstanceId, Kind, Live, Metadata, ObjectKey, Settings,
+        ClaimSet, InstanceId, Live, Metadata, ObjectKey, marks,
         record::{Entry, Record},
     },
-    tag::{self, NamespaceMode},
+    tag,
 };
 
 const HOOK: &str = "helm.sh/hook";
@@ -37,11 +37,10 @@ impl Takeover {
         bundle: &Bundle,
         live: &HashMap<ObjectKey, Live>,
         record: &Record,
-        settings: &Settings,
     ) -> Self {
         let mut takeover = Self {
             release: release.to_owned(),
-            auto_id: auto_id(release, &record.namespace, settings),
+            auto_id: marks::qualified_id(release, &record.namespace),
             entries: Vec::new(),
             claim_sets: Vec::new(),
         };
@@ -116,20 +115,6 @@ impl Takeover {
     }
 }
 
-fn auto_id(release: &str, namespace: &str, settings: &Settings) -> Option<InstanceId> {
-    let mut marked = Metadata {
-        labels: [("name".to_owned(), release.to_owned())].into(),
-        ..Metadata::default()
-    };
-    tag::mark_with_release(&mut marked, namespace.to_owned());
-    let mode = NamespaceMode {
-        binding: None,
-        auto: true,
-    };
-    let kind = &Kind::Secret.resource().kind;
-    tag::expected_id(kind, &marked, None, &mode, settings).map(|(id, _)| id)
-}
-
 /// Whether Helm made this as a hook, and nothing says that it was for another release.
 pub(super) fn is_left_by(release: &str, live: &Metadata) -> bool {
     #[derive(Deserialize)]
@@ -181,7 +166,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        model::{Catalog, Manifest, Origin, SettingsLayer},
+        model::{Catalog, Kind, Manifest, Origin},
         plan::{Command, bundle::Input},
     };
 
@@ -212,8 +197,8 @@ mod tests {
             detail: None,
         };
         let live = [(resource.object("n", "a").key(), live)].into();
-        let (stored, settings) = ([bundle(is_stored)], SettingsLayer::default().resolve());
-        let takeover = Takeover::of("r", &stored, &bundle(is_wanted), &live, &record, &settings);
+        let stored = [bundle(is_stored)];
+        let takeover = Takeover::of("r", &stored, &bundle(is_wanted), &live, &record);
         takeover.entries.first().map(|entry| entry.hook)
     }
 

@@ -9,7 +9,7 @@ use super::probe::{Probe, Proof};
 use crate::{
     cluster::{Cluster, Connection, Patch, Write},
     model::{
-        Failure, InstanceId, Kind, ObjectRef, Reason, Settings, SettingsLayer, Stub,
+        ClusterMode, Failure, InstanceId, Kind, ObjectRef, Reason, Settings, SettingsLayer, Stub,
         lifetimes::NO_LIFETIME, names,
     },
     tag::{self, NamespaceLabels},
@@ -66,11 +66,15 @@ impl Binder {
         if is_exempt {
             refuse_to_bind(&subject, context, "it is exempt from tagging")?;
         }
-        let cluster_auto = !is_exempt && self.cluster.cluster_auto().await?;
+        let cluster = if is_exempt {
+            ClusterMode::default()
+        } else {
+            self.cluster.cluster_mode().await?
+        };
         let [before, after] = self.set(Kind::Namespace, &subject, context).await?;
         let former_binding = before.binding.clone();
-        let follows_cluster = cluster_auto && after == NamespaceLabels::default();
-        let modes = [before, after].map(|labels| labels.mode(cluster_auto));
+        let follows_cluster = cluster.auto && after == NamespaceLabels::default();
+        let modes = [before, after].map(|labels| labels.mode(cluster));
         let proof = self.confirm(&self.cluster, name, &subject, &modes).await?;
         Ok(Changed {
             subject,

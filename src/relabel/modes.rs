@@ -28,7 +28,7 @@ impl Modes {
             }
         };
         Ok(Self {
-            cluster_auto: cluster.cluster_auto().await?,
+            cluster_auto: cluster.cluster_mode().await?.auto,
             namespaces: namespaces.into_iter().collect(),
         })
     }
@@ -46,7 +46,7 @@ impl Modes {
         if !object.namespace.is_empty() {
             return labels(&object.namespace).mode(cluster_auto);
         }
-        let named = labels(&tag::marked_namespace(kind, object).unwrap_or_default());
+        let named = labels(&tag::marked_namespace(kind, object, settings).unwrap_or_default());
         // The rest of its release has the bound ID too.
         if held.is_some() && held == named.binding.as_deref() {
             return NamespaceMode::default();

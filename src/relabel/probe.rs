@@ -56,7 +56,7 @@ impl Probe<'_> {
         };
         // Marked as Helm would, for auto mode.
         let release_namespace = Some(self.namespace).filter(|name| !name.is_empty());
-        let object = json!({"metadata": {
+        let mut object = json!({"metadata": {
             "generateName": "earmark-probe-",
             "namespace": self.namespace,
             "annotations": {
@@ -64,8 +64,18 @@ impl Probe<'_> {
                 "meta.helm.sh/release-namespace": release_namespace.unwrap_or(PROBE_MANAGER),
             },
         }});
+        // Only a create without marks shows that the fallback has begun.
+        if after.fallback && !before.fallback && !self.namespace.is_empty() {
+            object["metadata"]["annotations"] = json!({});
+        }
         let metadata = Metadata::of(&object);
-        let former = tag::expected_id(&resource.kind, &metadata, None, before, self.settings);
+        let former = tag::expected_id(
+            &resource.kind,
+            &metadata,
+            &Default::default(),
+            before,
+            self.settings,
+        );
         let former = former.as_ref().map(|(id, _)| id.as_str());
         // Without a binding, the caller's own claim may decide, so any ID but the old one will do.
         let is_right = |id: Option<&str>| match (&after.binding, after.auto) {

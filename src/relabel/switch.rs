@@ -6,8 +6,8 @@ use super::binding::{Binder, MANAGER, outlast_caches, wait_unless_seen};
 use crate::{
     cluster::{ApiError, Patch, Propagation, Write},
     model::{
-        Failure, Kind, RBAC_GROUP, Reason, Stub,
-        names::{AUTO_LABEL, SETTINGS_CONFIG_MAP, SYSTEM_NAMESPACE},
+        ClusterMode, Failure, Kind, RBAC_GROUP, Reason, Stub,
+        names::{AUTO_LABEL, FALLBACK_LABEL, SETTINGS_CONFIG_MAP, SYSTEM_NAMESPACE},
     },
     tag::{self, NamespaceLabels},
 };
@@ -18,8 +18,9 @@ const SERVER: &str = "earmark";
 const GRANT: &str = "earmark-cluster-auto";
 
 impl Binder {
-    /// Returns warnings.
-    pub async fn set_cluster_auto(&self, is_on: bool) -> Result<Vec<String>, Failure> {
+    /// Returns warnings. A fallback that is on stays on for as long as auto mode does.
+    pub async fn set_cluster_mode(&self, mode: ClusterMode) -> Result<Vec<String>, Failure> {
+        let is_on = mode.auto;
         if !self.is_installed {
             let message = "earmark is not installed in this cluster: run `earmark install` first";
             return match is_on {
@@ -30,14 +31,14 @@ impl Binder {
         let mut warnings = Vec::new();
         if is_on {
             // No rights are granted for a switch that the caller cannot set.
-            self.write_switch(true, true).await?;
+            self.write_switch(mode, true).await?;
             if let Err(error) = self.grant().await {
                 warnings.push(format!(
                     "cannot let the server tag webhook configurations and admission policies, so only `earmark audit -A --fix` will: {error}"
                 ));
             }
         }
-        self.write_switch(is_on, false).await?;
+        self.write_switch(mode, false).await?;
         if !is_on && let Err(error) = self.revoke().await {
             warnings.push(format!(
                 "cannot delete the ClusterRole and ClusterRoleBinding {GRANT}: {error}"
@@ -45,7 +46,8 @@ impl Binder {
         }
 
         // A namespace shows that the entries have changed, and the cluster scope that the server has.
-        let modes = [!is_on, is_on].map(|auto| NamespaceLabels::default().mode(auto));
+        let modes =
+            [ClusterMode::from(!is_on), mode].map(|mode| NamespaceLabels::default().mode(mode));
         let follower = self.namespace_that_follows().await;
         for namespace in follower.iter().map(String::as_str).chain([""]) {
             let proof = self.confirm(&self.cluster, namespace, "the cluster's mode", &modes);
@@ -56,8 +58,13 @@ impl Binder {
         Ok(warnings)
     }
 
-    async fn write_switch(&self, is_on: bool, dry_run: bool) -> Result<(), Failure> {
-        let patch = json!({"metadata": {"labels": {AUTO_LABEL: is_on.then_some("true")}}});
+    async fn write_switch(&self, mode: ClusterMode, dry_run: bool) -> Result<(), Failure> {
+        let is_on = mode.auto;
+        let mut labels = json!({AUTO_LABEL: is_on.then_some("true")});
+        if mode.fallback || !is_on {
+            labels[FALLBACK_LABEL] = json!(mode.fallback.then_some("true"));
+        }
+        let patch = json!({"metadata": {"labels": labels}});
         let (patch, write) = (Patch::Merge(&patch), Write::by(MANAGER).dry_run(dry_run));
         let (resource, name) = (Kind::ConfigMap.resource(), SETTINGS_CONFIG_MAP);
         let patched = (self.cluster).patch::<Stub>(resource, SYSTEM_NAMESPACE, name, patch, write);

@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use super::{
-    Decision, Facts, Map, Object, Owner, PROBE_MANAGER, Refusal, Skip, Source, Text, Warning,
+    Decision, Facts, Map, Object, Owner, PROBE_MANAGER, Refusal, Skip, Text, Warning,
     edits::{Edits, templates_are_writable},
     sources,
     templates::{self, Template},
 };
-use crate::model::{InstanceId, Settings, names::JOB_NAME_LABELS};
+use crate::model::{InstanceId, Settings, marks, names::JOB_NAME_LABELS};
 
 pub(super) fn decide(facts: &Facts, settings: &Settings) -> Result<Decision, Refusal> {
     let (request, key) = (facts.request, settings.label_key.as_str());
@@ -17,17 +17,24 @@ pub(super) fn decide(facts: &Facts, settings: &Settings) -> Result<Decision, Ref
     // Only where someone asks or names an instance: an operator would hear this with every child.
     let warns_of_owner = matches!(facts.context.owner, Owner::Forbidden)
         && (request.field_manager == PROBE_MANAGER || request.manager_claim().is_some());
-    let attribution = match request.control_plane {
-        true => sources::for_control_plane(facts, brought.as_deref()).ok_or(Skip::ControlPlane),
-        false => sources::for_user(facts, brought.as_deref())?.ok_or(Skip::NoSource),
+    let attribution = if request.control_plane {
+        sources::for_control_plane(facts, brought.as_deref(), settings).ok_or(Skip::ControlPlane)
+    } else {
+        sources::for_user(facts, brought.as_deref(), settings)?.ok_or(Skip::NoSource)
     };
+    let templates = templates::find(request.kind, object, settings);
+    let mut edits = Edits::new(key);
     let (id, source) = match attribution {
         Ok(attribution) => attribution,
+        // A label that is no source came along with copied marks.
+        Err(Skip::NoSource) if brought.is_some() => {
+            edits.unlabel(object, &templates);
+            return Ok(Decision::Untag(edits.patch));
+        }
         Err(_) if warns_of_owner => return Ok(Decision::Skip(Skip::OwnerForbidden)),
         Err(reason) => return Ok(Decision::Skip(reason)),
     };
 
-    let templates = templates::find(request.kind, object, settings);
     let wanted = Some(id.as_str());
     let owner_would_lose_it = matches!(&facts.context.owner,
         Owner::Found { selector, .. } if selector.is_broken_by(brought.as_deref(), wanted));
@@ -40,7 +47,6 @@ pub(super) fn decide(facts: &Facts, settings: &Settings) -> Result<Decision, Ref
         return Err(Refusal::Selector { bound, key, id });
     }
 
-    let mut edits = Edits::new(key);
     if warns_of_owner {
         edits.warnings.push(Warning::OwnerForbidden);
     }
@@ -49,7 +55,15 @@ pub(super) fn decide(facts: &Facts, settings: &Settings) -> Result<Decision, Ref
         edits.warnings.push(Warning::OwnerSelector { key });
         return Ok(edits.finish(id, source));
     }
-    let writable = templates_are_writable(object) && source != Source::Owners;
+    let is_ours_to_write =
+        templates_are_writable(object) && (templates.is_empty() || !marks::is_terraforms(object));
+    // Where the object's own label is replaced, the same ID in a template is as wrong.
+    let is_writable = |template: &Template| {
+        let holds_the_wrong_id =
+            template.id.is_some() && template.id.as_deref() == brought.as_deref();
+        is_ours_to_write
+            && (source.writes_templates() || (holds_the_wrong_id && object.owners().is_empty()))
+    };
     // No controller will compare this template with its own, so it is no way out of the binding.
     let owner_is_invented = binding.is_some()
         && object.controller().is_some()
@@ -57,10 +71,12 @@ pub(super) fn decide(facts: &Facts, settings: &Settings) -> Result<Decision, Ref
         && (request.account.is_none() || matches!(facts.context.owner, Owner::Missing));
     let mut templates_hold_it = true;
     for template in &templates {
-        templates_hold_it &= match writable || (owner_is_invented && template.id.is_some()) {
-            true => edits.label_template(template, &id),
-            false => template.id.as_deref() == wanted,
-        };
+        templates_hold_it &=
+            if is_writable(template) || (owner_is_invented && template.id.is_some()) {
+                edits.label_template(template, &id)
+            } else {
+                template.id.as_deref() == wanted
+            };
     }
     match templates.first() {
         Some(template) if request.kind == ("batch", "Job") && is_defaulted(object, template) => {

@@ -3,12 +3,17 @@
 use json_patch::PatchOperation;
 use thiserror::Error;
 
-use crate::model::InstanceId;
+use crate::model::{
+    InstanceId,
+    marks::{Rank, Tool},
+};
 
 #[derive(Debug, PartialEq)]
 pub enum Decision {
     Skip(Skip),
     Tag(Tag),
+    /// Removes a label that came along with copied marks.
+    Untag(Vec<PatchOperation>),
     Refuse(Refusal),
 }
 
@@ -17,6 +22,7 @@ impl Decision {
     pub fn names(&self) -> [&'static str; 3] {
         match self {
             Self::Skip(skip) => ["skipped", "none", skip.name()],
+            Self::Untag(_) => ["untagged", "none", "copied-marks"],
             Self::Refuse(refusal) => ["refused", "none", refusal.name()],
             Self::Tag(tag) => [
                 if tag.edits.is_empty() {
@@ -48,9 +54,10 @@ pub enum Source {
     Identity,
     ServiceAccount,
     FieldManager,
-    Helm,
-    ArgoCd,
-    Flux,
+    Marks(Tool, Rank),
+    /// The parent that an object without an owner names.
+    Link,
+    Fallback,
     Label,
     /// Those that are not controllers.
     Owners,
@@ -69,12 +76,22 @@ impl Source {
             Self::Identity => "identity",
             Self::ServiceAccount => "service-account",
             Self::FieldManager => "field-manager",
-            Self::Helm => "helm",
-            Self::ArgoCd => "argo-cd",
-            Self::Flux => "flux",
+            Self::Marks(tool, _) => tool.name,
+            Self::Link => "link",
+            Self::Fallback => "fallback",
             Self::Label => "label",
             Self::Stored => "stored",
             Self::Move => "move",
+        }
+    }
+
+    /// Whether a new object's templates get the ID too. With the other sources, whoever wrote the
+    /// object may compare its templates with what it sent, and Pods take the ID from their owner.
+    pub fn writes_templates(self) -> bool {
+        match self {
+            Self::Marks(_, rank) => rank == Rank::AboveLabel,
+            Self::Owners | Self::Link | Self::Fallback => false,
+            _ => true,
         }
     }
 
@@ -87,9 +104,9 @@ impl Source {
             Self::Identity => "the identity claim",
             Self::ServiceAccount => "the ServiceAccount's binding",
             Self::FieldManager => "the field manager",
-            Self::Helm => "its Helm release",
-            Self::ArgoCd => "its Argo CD Application",
-            Self::Flux => "its Flux Kustomization",
+            Self::Marks(..) => "its marks",
+            Self::Link => "its parent",
+            Self::Fallback => "the fallback",
             Self::Label | Self::Stored => "the object's label",
             Self::Move => "the move",
         }

@@ -65,6 +65,24 @@ impl<'k> Edits<'k> {
         self.set(METADATA, present, id.as_str());
     }
 
+    pub fn label_quietly_unless_held(&mut self, object: &Object, id: &InstanceId) {
+        if object.label(self.key).as_deref() != Some(id.as_str()) {
+            self.label_quietly(object, id);
+        }
+    }
+
+    /// Takes the label off a new object, and off those of its templates that hold the same ID.
+    pub fn unlabel(&mut self, object: &Object, templates: &[Template]) {
+        let own = object.label(self.key);
+        for template in templates.iter().filter(|_| templates_are_writable(object)) {
+            if template.id.as_deref() == own.as_deref() && template.selector.admits(None) {
+                self.unset_template(template, Some(template));
+            }
+        }
+        let labels = METADATA.with_trailing_token("labels");
+        self.remove(labels.with_trailing_token(self.key));
+    }
+
     /// Replaces all of the object's labels. With `None`, Kubernetes defaults them.
     pub fn replace_labels(&mut self, labels: Option<Value>) {
         let path = METADATA.with_trailing_token("labels");

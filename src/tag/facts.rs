@@ -1,5 +1,7 @@
-use super::{NamespaceMode, Object, OwnerId, Selector, Skip, Text, auto, scope};
-use crate::model::{InstanceId, Settings, names};
+use super::{
+    NamespaceMode, Object, OwnerId, Selector, Skip, Text, auto::Subject, pending_id, scope, sources,
+};
+use crate::model::{InstanceId, Resource, Settings, names};
 
 /// The field manager of a dry run that asks whether the server may read an owner.
 pub const PROBE_MANAGER: &str = "earmark-probe";
@@ -35,8 +37,10 @@ pub struct Context {
     /// The binding of the ServiceAccount that sent the request.
     pub account_binding: Option<String>,
     pub owner: Owner,
-    /// Without a controller: the ID that all its owners hold. Looked up only if nothing else gives one.
+    /// Without a controller: the ID that all its owners hold. Looked up only if it could count.
     pub owners_id: Option<InstanceId>,
+    /// The ID of the parent that a link names. Looked up only if it could count.
+    pub linked_id: Option<InstanceId>,
 }
 
 /// The controller owner, the StatefulSet of a volume claim, or the claim of a volume.
@@ -51,6 +55,8 @@ pub enum Owner {
     Missing,
     Found {
         id: Option<OwnerId>,
+        /// Of a custom resource that has no ID: what its marks would give in auto mode.
+        marked: Option<OwnerId>,
         selector: Selector,
     },
 }
@@ -58,11 +64,56 @@ pub enum Owner {
 impl Context {
     /// Whether the owner gives a new object its ID, so that no claim has a say.
     pub fn owner_decides(&self) -> bool {
-        matches!(&self.owner, Owner::Found { id: Some(owner), .. } if owner.counts_in(&self.namespace))
+        let mode = &self.namespace;
+        (self.owner.id_in(mode)).is_some_and(|own| own.counts_in(mode) && !own.id.is_fallback())
     }
 }
 
-impl Request<'_> {
+impl Owner {
+    /// An owner as it was read.
+    pub fn found(
+        resource: &Resource,
+        namespace: &str,
+        owner: &Object,
+        settings: &Settings,
+    ) -> Self {
+        let (kind, key) = (resource.kind.pair(), &settings.label_key);
+        let mut id = OwnerId::of(owner.label(key).as_deref(), resource, settings);
+        let mut marked = None;
+        // `audit` leaves a custom resource without the label if that could restart its Pods.
+        if resource.kind.is_custom() {
+            let unguarded = |id| OwnerId {
+                id,
+                unguarded: true,
+            };
+            id = pending_id(owner).map(unguarded).or(id);
+            let subject = Subject {
+                kind,
+                namespace: if resource.namespaced { namespace } else { "" },
+                object: owner,
+                settings,
+            };
+            if id.as_ref().is_none_or(|own| own.id.is_fallback()) {
+                marked = sources::by_marks_alone(&subject).map(|(id, _)| unguarded(id));
+            }
+        }
+        let selector = Selector::of_children(kind, owner, key);
+        Self::Found {
+            id,
+            marked,
+            selector,
+        }
+    }
+
+    pub fn id_in(&self, mode: &NamespaceMode) -> Option<&OwnerId> {
+        match self {
+            Self::Found { id, marked, .. } => marked.as_ref().filter(|_| mode.auto).or(id.as_ref()),
+            Self::Unknown | Self::Forbidden | Self::Missing => None,
+        }
+    }
+}
+
+impl<'a> Request<'a> {
     /// Why this write is left alone whatever its context.
     pub fn untouched(&self, settings: &Settings) -> Option<Skip> {
         let namespace = match self.kind {
@@ -88,8 +139,29 @@ impl Request<'_> {
     }
 
     /// The namespace that a cluster-scoped object's marks name, if they give an ID.
-    pub fn marked_namespace(&self) -> Option<String> {
-        auto::attribute(self.kind, self.namespace, self.object).map(|marked| marked.namespace)
+    pub fn marked_namespace(&self, settings: &Settings) -> Option<String> {
+        let marked = self.subject(self.object, settings).application();
+        marked.map(|marked| marked.namespace)
+    }
+
+    /// Whether this is an update after which the marks name another application, or the first.
+    pub fn changes_marks(&self, settings: &Settings) -> bool {
+        let id_of = |object| self.subject(object, settings).application()?.id;
+        (self.old)
+            .is_some_and(|old| self.subresource.is_empty() && id_of(old) != id_of(self.object))
+    }
+
+    pub(super) fn subject<'s>(
+        &'s self,
+        object: &'s Object<'a>,
+        settings: &'s Settings,
+    ) -> Subject<'s, Object<'a>> {
+        Subject {
+            kind: self.kind,
+            namespace: self.namespace,
+            object,
+            settings,
+        }
     }
 
     /// The instance that the field manager claims, as written.

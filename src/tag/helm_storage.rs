@@ -7,23 +7,16 @@ use std::io::{BufReader, Read};
 
 use base64::{prelude::BASE64_STANDARD, read::DecoderReader};
 use flate2::read::GzDecoder;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
-use super::auto::{HELM_OWNER, Marks};
-use crate::model::{GroupKind, Metadata};
+use crate::model::{GroupKind, Metadata, marks};
 
 /// These bound the work that a release costs, whatever it unpacks to.
 const LARGEST_RELEASE: usize = 16 << 20;
 const HIGHEST_COMPRESSION: usize = 100;
 
 pub fn is_helm_storage(kind: &GroupKind, object: &Metadata) -> bool {
-    holds_a_release(kind.pair(), object)
-}
-
-pub(super) fn holds_a_release(kind: (&str, &str), object: &impl Marks) -> bool {
-    matches!(kind, ("", "Secret" | "ConfigMap"))
-        && object.name().starts_with("sh.helm.release.v1.")
-        && object.label(HELM_OWNER.0).as_deref() == Some(HELM_OWNER.1)
+    marks::is_helm_storage(kind.pair(), object)
 }
 
 /// `stored` is the object's `data.release`: JSON in gzip in base64, and in a Secret in base64 again.
@@ -33,12 +26,17 @@ pub fn release_namespace(stored: &str, is_secret: bool) -> Option<String> {
         namespace: String,
     }
 
+    let release: Release = decode_release(stored, is_secret)?;
+    Some(release.namespace).filter(|namespace| crate::model::check_namespace(namespace).is_ok())
+}
+
+/// The parts of a stored release that `T` names.
+pub fn decode_release<T: DeserializeOwned>(stored: &str, is_secret: bool) -> Option<T> {
     let mut encoded: Box<dyn Read> = Box::new(stored.as_bytes());
     for _ in 0..=u8::from(is_secret) {
         encoded = Box::new(DecoderReader::new(encoded, &BASE64_STANDARD));
     }
     let most = LARGEST_RELEASE.min(stored.len() * HIGHEST_COMPRESSION);
     let json = BufReader::new(GzDecoder::new(encoded).take(most as u64));
-    let release: Release = serde_json::from_reader(json).ok()?;
-    Some(release.namespace).filter(|namespace| crate::model::check_namespace(namespace).is_ok())
+    serde_json::from_reader(json).ok()
 }

@@ -15,6 +15,7 @@ mod json;
 mod manifest;
 mod mode;
 mod object;
+mod pending;
 mod scope;
 mod selector;
 mod sources;
@@ -24,22 +25,22 @@ mod tests;
 mod update;
 
 pub use auto::{
-    HELM_OWNER, MARKING_ANNOTATIONS, MARKING_LABEL, mark_with_release, marked_namespace,
-    marked_release,
+    is_copied, is_derived, is_provisional, mark_with_release, marked_namespace, marked_release,
 };
 pub use decision::{Decision, Refusal, Skip, Source, Tag, Warning};
 pub use facts::{Context, Facts, Owner, PROBE_MANAGER, Request};
-pub use helm_storage::{is_helm_storage, release_namespace};
+pub use helm_storage::{decode_release, is_helm_storage, release_namespace};
 pub use json::{Map, Text};
 pub use manifest::{TemplateId, has_templates, rewrite_templates, stamp, template_ids};
 pub use mode::{NamespaceLabels, NamespaceMode};
 pub use object::{Object, OwnerReference};
+pub use pending::{pending_entry, pending_id};
 pub use scope::{
     CONTROL_PLANE_PREFIXES, CONTROL_PLANE_USERS, MIRROR_POD_ANNOTATION, UNTOUCHED_GROUPS,
     UNTOUCHED_KINDS, can_be_bound, is_control_plane, is_taggable, unreviewed_kinds,
 };
 pub use selector::Selector;
-pub use sources::{OwnerId, expected_id, is_left_untagged};
+pub use sources::{OwnerId, Relatives, expected_id, is_left_untagged};
 
 use crate::model::Settings;
 

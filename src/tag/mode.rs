@@ -2,13 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::names::{AUTO_LABEL, BIND_LABEL};
+use crate::model::{
+    ClusterMode,
+    names::{AUTO_LABEL, BIND_LABEL},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NamespaceMode {
     /// As written, so perhaps no valid ID.
     pub binding: Option<String>,
     pub auto: bool,
+    /// Whether what has no other ID gets one made from the namespace's name.
+    pub fallback: bool,
+}
+
+impl NamespaceMode {
+    pub const AUTO: Self = Self {
+        binding: None,
+        auto: true,
+        fallback: false,
+    };
 }
 
 /// What a Namespace's own labels say.
@@ -28,18 +41,23 @@ impl NamespaceLabels {
     }
 
     /// The mode of the objects in the namespace.
-    pub fn mode(self, cluster_auto: bool) -> NamespaceMode {
+    pub fn mode(self, cluster: impl Into<ClusterMode>) -> NamespaceMode {
+        let cluster = cluster.into();
+        let auto = self.auto.unwrap_or(cluster.auto);
         NamespaceMode {
             binding: self.binding,
-            auto: self.auto.unwrap_or(cluster_auto),
+            auto,
+            fallback: auto && cluster.fallback,
         }
     }
 
     /// The mode of a cluster-scoped object whose marks name this namespace.
-    pub fn mode_at_cluster_scope(&self, cluster_auto: bool) -> NamespaceMode {
+    pub fn mode_at_cluster_scope(&self, cluster: impl Into<ClusterMode>) -> NamespaceMode {
+        let cluster = cluster.into();
         NamespaceMode {
             binding: None,
-            auto: cluster_auto || (self.auto == Some(true) && self.binding.is_none()),
+            auto: cluster.auto || (self.auto == Some(true) && self.binding.is_none()),
+            fallback: cluster.fallback,
         }
     }
 }

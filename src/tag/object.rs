@@ -1,7 +1,13 @@
+use std::borrow::Cow;
+
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Map, Text, json};
+use super::{Map, Text, helm_storage, json};
+use crate::model::{
+    links::Linked,
+    marks::{self, Marks},
+};
 
 /// The parts of an object that the decision reads, borrowed from its JSON.
 #[derive(Debug, Default, Deserialize)]
@@ -32,6 +38,8 @@ pub(super) struct Metadata<'a> {
     annotations: Option<Map<'a>>,
     #[serde(borrow)]
     owner_references: Option<Vec<OwnerReference<'a>>>,
+    #[serde(borrow)]
+    managed_fields: Option<&'a RawValue>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -72,6 +80,11 @@ impl<'a> Object<'a> {
         self.metadata.as_ref()?.annotations.as_ref()?.text(key)
     }
 
+    pub(super) fn managed_fields(&self) -> Vec<&'a RawValue> {
+        let entries = self.metadata.as_ref().and_then(|own| own.managed_fields);
+        entries.map(json::items).unwrap_or_default()
+    }
+
     pub fn controller(&self) -> Option<&OwnerReference<'a>> {
         (self.owners().iter()).find(|owner| owner.controller == Some(true))
     }
@@ -92,5 +105,56 @@ impl<'a> Object<'a> {
             controller: None,
         };
         Some((named.text("namespace")?, reference))
+    }
+}
+
+impl Marks for Object<'_> {
+    fn name(&self) -> &str {
+        self.name()
+    }
+
+    fn label(&self, key: &str) -> Option<Cow<'_, str>> {
+        self.label(key).map(|text| text.0)
+    }
+
+    fn annotation(&self, key: &str) -> Option<Cow<'_, str>> {
+        self.annotation(key).map(|text| text.0)
+    }
+
+    fn label_keys(&self) -> impl Iterator<Item = &str> {
+        let entries = self.labels().into_iter().flat_map(Map::entries);
+        entries.map(|(key, _)| key)
+    }
+
+    fn managers(&self) -> Vec<String> {
+        self.managed_fields()
+            .into_iter()
+            .filter_map(marks::manager_of)
+            .collect()
+    }
+
+    fn release_namespace(&self, is_secret: bool) -> Option<String> {
+        helm_storage::release_namespace(&Map::of(self.data?)?.text("release")?, is_secret)
+    }
+}
+
+impl Linked for Object<'_> {
+    fn name(&self) -> &str {
+        self.name()
+    }
+
+    fn label(&self, key: &str) -> Option<Cow<'_, str>> {
+        Marks::label(self, key)
+    }
+
+    fn annotation(&self, key: &str) -> Option<Cow<'_, str>> {
+        Marks::annotation(self, key)
+    }
+
+    fn field(&self, path: &str) -> Option<Cow<'_, str>> {
+        let mut steps = path.strip_prefix("spec.")?.split('.');
+        let first = self.spec.as_ref()?.get(steps.next()?)?;
+        let value = steps.try_fold(first, |value, step| Map::of(value)?.get(step))?;
+        Some(Text::of(value)?.0)
     }
 }

@@ -1,7 +1,6 @@
 //! What is never touched, and who is never refused. The registration is built from the same lists.
 
-use super::auto::Marks;
-use crate::model::{GroupKind, Resource, Settings};
+use crate::model::{GroupKind, Resource, Settings, marks::Marks};
 
 /// A label breaks an access review, and a TokenReview holds a bearer token.
 pub const UNTOUCHED_GROUPS: [&str; 2] = ["authentication.k8s.io", "authorization.k8s.io"];
@@ -25,8 +24,9 @@ pub const CONTROL_PLANE_PREFIXES: [&str; 2] =
 
 pub const MIRROR_POD_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
-/// The kinds that Kubernetes sends to no webhook, so that none can lock itself in.
-pub fn unreviewed_kinds() -> [Resource; 4] {
+/// The kinds that Kubernetes sends to no webhook, so that none can lock itself in. A cluster may
+/// serve the last two in another version, or not at all.
+pub fn unreviewed_kinds() -> [Resource; 6] {
     [
         (
             "MutatingWebhookConfiguration",
@@ -40,6 +40,11 @@ pub fn unreviewed_kinds() -> [Resource; 4] {
         (
             "ValidatingAdmissionPolicyBinding",
             "validatingadmissionpolicybindings",
+        ),
+        ("MutatingAdmissionPolicy", "mutatingadmissionpolicies"),
+        (
+            "MutatingAdmissionPolicyBinding",
+            "mutatingadmissionpolicybindings",
         ),
     ]
     .map(|(kind, plural)| Resource::new("admissionregistration.k8s.io/v1", kind, plural, false))

@@ -1,12 +1,18 @@
-//! The decision for a stored object: it keeps its ID, and its templates keep theirs.
+//! The decision for a stored object: it keeps its ID unless it changes hands, and its templates keep
+//! theirs.
 
 use super::{
     Decision, Facts, Object, Refusal, Request, Skip, Source, Warning,
     edits::{Edits, Stored},
-    scope, sources,
+    pending, scope,
+    sources::{self, Attribution},
     templates::{self, Template},
 };
-use crate::model::{InstanceId, Settings, names};
+use crate::model::{
+    GroupKind, InstanceId, Settings,
+    marks::{self, Evidence},
+    names,
+};
 
 /// The field managers of the commands with which a person removes a label. Other clients send a
 /// whole manifest that never had it.
@@ -19,13 +25,17 @@ struct Update<'a> {
     binding: Option<&'a str>,
     before: Option<&'a str>,
     after: Option<&'a str>,
+    old: &'a Object<'a>,
+    settings: &'a Settings,
+    /// Whether marks count here.
+    is_auto: bool,
     templates: Vec<Template<'a>>,
     stored_templates: Vec<Template<'a>>,
 }
 
-pub(super) fn decide(
-    facts: &Facts,
-    old: &Object,
+pub(super) fn decide<'a>(
+    facts: &Facts<'a>,
+    old: &'a Object<'a>,
     settings: &Settings,
 ) -> Result<Decision, Refusal> {
     let (request, key) = (facts.request, settings.label_key.as_str());
@@ -46,6 +56,9 @@ pub(super) fn decide(
         binding: binding.filter(|_| !request.control_plane),
         before: before.as_deref(),
         after: after.as_deref(),
+        old,
+        settings,
+        is_auto: facts.context.namespace.auto && binding.is_none(),
         templates: templates_of(request.object),
         stored_templates: templates_of(old),
     };
@@ -66,22 +79,100 @@ impl Update<'_> {
         let claim = claim.map(|text| sources::parse(text, Source::FieldManager));
         let claim = claim.transpose()?;
         let mut edits = Edits::new(self.key);
-        let (id, source) = match (self.before.and_then(|id| id.parse().ok()), self.after) {
-            (Some(owner), _) => {
-                if let Some(claimed) = claim.filter(|claimed| *claimed != owner) {
-                    return Err(Refusal::OtherInstance { owner, claimed });
-                }
-                self.put_back(&mut edits, &owner);
-                (owner, Source::Stored)
+        let stored: Option<InstanceId> = self.before.and_then(|id| id.parse().ok());
+        let by_hand = self.after.filter(|_| self.after != self.before);
+        let mut new_hands = self.new_hands(stored.as_ref()).filter(|_| claim.is_none());
+        // Only its children change hands. Once the old marks are gone, nothing else would show
+        // that the ID came from them.
+        if let Some((id, source)) = new_hands.take_if(|_| self.is_custom_resource()) {
+            edits.patch.extend(pending::set(self.request.object, &id));
+            if stored.is_none() && by_hand.is_none() {
+                return Ok(edits.finish(id, source));
             }
-            (None, Some(text)) if self.after != self.before => {
+        }
+        let is_tagged = stored.is_some();
+        let (id, source) = match (stored, by_hand, new_hands) {
+            (_, by_hand, Some((id, source))) if by_hand.is_none_or(|text| text == id.as_str()) => {
+                edits.label_quietly_unless_held(self.request.object, &id);
+                (id, source)
+            }
+            (Some(stored), Some(text), _) if self.gives_way(&stored) => {
                 (self.labelled_by_hand(text, claim)?, Source::Label)
             }
-            (None, _) => return Ok(Decision::Skip(Skip::Untagged)),
+            (Some(stored), ..) => match claim.filter(|claimed| *claimed != stored) {
+                Some(claimed) if self.gives_way(&stored) && self.binding.is_none() => {
+                    edits.label_quietly(self.request.object, &claimed);
+                    (claimed, Source::FieldManager)
+                }
+                Some(claimed) => {
+                    return Err(Refusal::OtherInstance {
+                        owner: stored,
+                        claimed,
+                    });
+                }
+                None => {
+                    self.put_back(&mut edits, &stored);
+                    (stored, Source::Stored)
+                }
+            },
+            (None, Some(text), _) => (self.labelled_by_hand(text, claim)?, Source::Label),
+            (None, None, _) => return Ok(Decision::Skip(Skip::Untagged)),
         };
         self.check_selectors(&id)?;
-        edits.keep_templates(&self.templates, &self.stored_templates);
+        if (is_tagged || source == Source::Label) && !self.templates_are_the_senders(&id) {
+            edits.keep_templates(&self.templates, &self.stored_templates);
+        }
         Ok(edits.finish(id, source))
+    }
+
+    /// The application that this update's marks hand the object to.
+    fn new_hands(&self, stored: Option<&InstanceId>) -> Option<Attribution> {
+        let request = self.request;
+        if !self.is_auto || !request.changes_marks(self.settings) {
+            return None;
+        }
+        let before = request.subject(self.old, self.settings);
+        let after = request.subject(request.object, self.settings);
+        // An object with owners follows them, and its marks may be theirs.
+        let is_a_child =
+            !request.object.owners().is_empty() || scope::follows_service(request.kind);
+        let pending = pending::pending_id(self.old);
+        let may_change = (pending.as_ref().or(stored)).is_none_or(|id| before.is_derived(id))
+            && request.identity_claims.is_empty()
+            && request.object.controller().is_none()
+            && (!is_a_child || after.application()?.evidence == Evidence::Own);
+        sources::by_marks_alone(&after).filter(|_| may_change)
+    }
+
+    /// Whether a label or a claim replaces the stored ID as if there were none.
+    fn gives_way(&self, stored: &InstanceId) -> bool {
+        let before = self.request.subject(self.old, self.settings);
+        // The weakest mark gives no ID outside auto mode, so there an equal one is someone's choice.
+        (self.is_auto || stored.is_fallback())
+            && before.is_provisional(stored)
+            && !self.is_custom_resource()
+    }
+
+    /// Its operator may copy the label into a template or a selector, so no update changes it.
+    fn is_custom_resource(&self) -> bool {
+        GroupKind::new(self.request.kind.0, self.request.kind.1).is_custom()
+    }
+
+    /// Whether the sender compares the templates with what it sent, and would never converge.
+    fn templates_are_the_senders(&self, id: &InstanceId) -> bool {
+        let (object, old) = (self.request.object, self.old);
+        let mut held = self.templates.iter().map(|template| template.id.as_deref());
+        if self.templates.is_empty() {
+            return false;
+        }
+        if !held.clone().flatten().all(|own| own == id.as_str()) {
+            // Anyone can name a controller, so under a binding that is no way to another ID.
+            let may_stray = self.binding.is_none() || self.request.account.is_some();
+            return may_stray && object.controller().is_some() && old.controller().is_some();
+        }
+        (object.controller().is_some() && old.controller().is_some())
+            || (!object.owners().is_empty() && held.all(|own| own.is_some()))
+            || (marks::is_terraforms(object) && !self.request.field_manager.starts_with("kubectl"))
     }
 
     fn put_back(&self, edits: &mut Edits, id: &InstanceId) {

@@ -118,7 +118,7 @@ fn is_tracked(object: &Live, tracking: &str) -> bool {
         annotations: [(ARGO_TRACKING.to_owned(), tracking.to_owned())].into(),
         ..Metadata::default()
     };
-    let tracked = tag::marked_namespace(&object.resource.kind, &alone);
+    let tracked = tag::marked_namespace(&object.resource.kind, &alone, &Default::default());
     tracked.is_some_and(|tracked| alone.namespace.is_empty() || tracked == alone.namespace)
 }
 

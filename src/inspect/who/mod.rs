@@ -83,7 +83,7 @@ pub async fn answer(
     let instance = match id_under(RECORD_LABEL).or(id_under(&label_key)) {
         Some(id) => Ok(id.to_owned()),
         None => {
-            let (mode, opted_out) = mode_of(cluster, &object, &mut warnings).await?;
+            let (mode, opted_out) = mode_of(cluster, &object, settings, &mut warnings).await?;
             Err(untagged::explain(&untagged::Facts {
                 object: &object,
                 levels: &levels,
@@ -146,11 +146,12 @@ async fn recorded(
 async fn mode_of(
     cluster: &Cluster,
     object: &Live,
+    settings: &Settings,
     warnings: &mut Vec<String>,
 ) -> Result<(NamespaceMode, bool), Failure> {
     let namespace = match object.resource.namespaced {
         true => Some(object.metadata.namespace.clone()),
-        false => tag::marked_namespace(&object.resource.kind, &object.metadata),
+        false => tag::marked_namespace(&object.resource.kind, &object.metadata, settings),
     };
     let mut labels = NamespaceLabels::default();
     if let Some(name) = namespace.filter(|name| !name.is_empty()) {
@@ -162,7 +163,7 @@ async fn mode_of(
             Err(error) => return Err(error.into()),
         }
     }
-    let cluster_auto = cluster.cluster_auto().await?;
+    let cluster_auto = cluster.cluster_mode().await?;
     Ok(match object.resource.namespaced {
         true => (
             labels.clone().mode(cluster_auto),

@@ -88,6 +88,7 @@ fn an_untagged_object_gets_its_reason_and_its_cure() {
             mode: NamespaceMode {
                 binding: (context == "bound").then(|| "web-1".into()),
                 auto: context == "auto",
+                fallback: false,
             },
             opted_out: context == "opted out",
             is_installed: context != "not installed",

@@ -180,16 +180,13 @@ impl Facts<'_> {
 
     fn expected(&self, subject: &Live, mode: &NamespaceMode) -> Option<(String, Source)> {
         let (kind, own) = (&subject.resource.kind, &subject.metadata);
-        let (id, source) = tag::expected_id(kind, own, None, mode, self.settings)?;
+        let (id, source) = tag::expected_id(kind, own, &Default::default(), mode, self.settings)?;
         Some((id.to_string(), source))
     }
 
     fn without_source(&self, subject: &Live, level: &[Owner]) -> Untagged {
         let (namespace, fix) = (self.namespace(), self.fix());
-        let auto = NamespaceMode {
-            binding: None,
-            auto: true,
-        };
+        let auto = NamespaceMode::AUTO;
         if let Some((id, _)) = self.expected(subject, &auto) {
             let install = if self.is_installed {
                 ""

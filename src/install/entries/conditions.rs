@@ -3,20 +3,22 @@
 
 use serde_json::{Value, json};
 
+use super::keys::Keys;
 use crate::{
     model::{Settings, names},
     tag,
 };
 
 const USER: &str = "request.userInfo.username";
-const KIND: &str = "request.kind.kind";
+pub(super) const KIND: &str = "request.kind.kind";
 const MANAGER: &str = "request.options.?fieldManager.orValue('')";
 /// `has` is the cheapest test, and most objects fail it.
 const HAS_CONTROLLER: &str = "(has(object.metadata) && has(object.metadata.ownerReferences) \
     && object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)))";
 
 /// The expressions that depend on the settings.
-pub struct Cel {
+pub struct Cel<'a> {
+    settings: &'a Settings,
     key: Value,
     is_control_plane: String,
     /// Cheaper than its two parts, and true more often.
@@ -24,9 +26,9 @@ pub struct Cel {
     is_touchable: String,
 }
 
-impl Cel {
+impl<'a> Cel<'a> {
     /// A JSON string or list of strings is a CEL literal too, so users' text goes in as JSON.
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &'a Settings) -> Self {
         let is_system = format!("{USER}.startsWith('system:')");
         let mut tests = vec![format!("{USER} in {}", json!(tag::CONTROL_PLANE_USERS))];
         let prefixes = tag::CONTROL_PLANE_PREFIXES.iter();
@@ -44,6 +46,7 @@ impl Cel {
             .unzip();
         let (groups, names, kinds) = (json!(tag::UNTOUCHED_GROUPS), json!(names), json!(kinds));
         Self {
+            settings,
             key: json!(settings.label_key),
             is_control_plane: format!("({is_system} && ({}){or_is_listed})", tests.join(" || ")),
             may_be_control_plane_or_account: format!("{is_system}{or_is_listed}"),
@@ -72,7 +75,10 @@ impl Cel {
     pub fn changes_id(&self) -> String {
         let (id, stored) = (self.id("object"), self.id("oldObject"));
         let control_plane = &self.is_control_plane;
-        format!("{id} != {stored} && {stored}.hasValue() && !{control_plane}")
+        let fallback = names::FALLBACK_PREFIX;
+        format!(
+            "{id} != {stored} && !{stored}.orValue('{fallback}').startsWith('{fallback}') && !{control_plane}"
+        )
     }
 
     /// Leaves out a write that only drops an ID which `audit --fix` can work out again.
@@ -81,9 +87,24 @@ impl Cel {
         let is_derived = format!(
             "has(oldObject.metadata.ownerReferences) || {} \
              || {KIND} in ['PersistentVolume', 'PersistentVolumeClaim', 'Endpoints']",
-            has_marks("oldObject", &[])
+            Keys::default()
+                .marks(self.settings)
+                .links(self.settings)
+                .are_on("oldObject")
         );
         format!("{changes_id} && ({id}.hasValue() || !({is_derived}))")
+    }
+
+    /// An update of an object without an ID, after which it has marks that it did not have.
+    pub fn brings_marks(&self) -> String {
+        let keys = Keys::default().marks(self.settings);
+        format!(
+            "({}) && !{}.hasValue() && !{}.hasValue() && {MANAGER} != '{}'",
+            keys.are_new(),
+            self.id("object"),
+            self.id("oldObject"),
+            names::MOVE_MANAGER
+        )
     }
 
     /// A create in a bound or auto-mode namespace that goes ahead in an outage.
@@ -108,21 +129,40 @@ impl Cel {
 
     /// A create in any other namespace. A StatefulSet's volume claim has no owner to show.
     pub fn may_have_a_source(&self, marks_count: bool) -> String {
-        let key = &self.key;
-        let is_marked = match marks_count {
-            true => has_marks("object", &[key]),
-            false => format!("has(object.metadata.labels) && {key} in object.metadata.labels"),
-        };
+        let mut keys = self.label_or_link();
+        if marks_count {
+            keys = keys.marks(self.settings);
+        }
+        let is_marked = keys.are_on("object");
         self.any_source(&is_marked, &format!("{KIND} == 'PersistentVolumeClaim'"))
     }
 
+    /// The same with the fallback, under which every client's create has a source.
+    pub fn may_get_the_fallback(&self) -> String {
+        format!(
+            "{} ? {} : !{}",
+            self.is_control_plane,
+            self.may_have_a_source(true),
+            claims_by_identity()
+        )
+    }
+
     /// Marks always count here, since the namespace that they name may be in auto mode.
-    pub fn may_have_a_source_at_cluster_scope(&self) -> String {
-        let is_marked = format!(
+    pub fn may_have_a_source_at_cluster_scope(&self, fallback: bool) -> String {
+        let keys = self.label_or_link().marks_at_cluster_scope(self.settings);
+        let mut is_marked = format!(
             "{} || {KIND} == 'PersistentVolume' && object.?spec.?claimRef.?uid.hasValue()",
-            has_marks("object", &[&self.key])
+            keys.are_on("object")
         );
+        if fallback {
+            is_marked.push_str(&format!(" || {KIND} == 'Namespace'"));
+        }
         self.any_source(&is_marked, "false")
+    }
+
+    fn label_or_link(&self) -> Keys<'a> {
+        let label = Keys::default().label(&self.settings.label_key);
+        label.links(self.settings)
     }
 
     /// Any ServiceAccount may be bound. An object without metadata is an error here, which skips an
@@ -144,21 +184,6 @@ impl Cel {
     fn id(&self, object: &str) -> String {
         format!("{object}.?metadata.?labels[?{}]", self.key)
     }
-}
-
-/// Helm's, Argo CD's or Flux's marks, or one of `more_labels`.
-fn has_marks(object: &str, more_labels: &[&Value]) -> String {
-    let annotations = format!("{object}.metadata.annotations");
-    let labels = format!("{object}.metadata.labels");
-    let annotated = tag::MARKING_ANNOTATIONS.map(|key| format!("'{key}' in {annotations}"));
-    let (flux, (owner, helm)) = (json!(tag::MARKING_LABEL), tag::HELM_OWNER);
-    let keys = more_labels.iter().copied().chain([&flux]);
-    let labelled: Vec<_> = keys.map(|key| format!("{key} in {labels}")).collect();
-    format!(
-        "has({annotations}) && ({}) || has({labels}) && ({} || has({labels}.{owner}) && {labels}.{owner} == '{helm}')",
-        annotated.join(" || "),
-        labelled.join(" || "),
-    )
 }
 
 fn claims_by_manager() -> String {

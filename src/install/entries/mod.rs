@@ -6,11 +6,12 @@
 //! rules match, and they are the dear part, so no write matches more than two entries that far.
 
 mod conditions;
+mod keys;
 
 use serde_json::{Value, json};
 
 use self::conditions::Cel;
-use crate::model::{Settings, names};
+use crate::model::{ClusterMode, Settings, names};
 
 /// Added to the path, these tell the server what the API server has seen on the namespace.
 pub const BOUND_SUFFIX: &str = "/bound";
@@ -37,8 +38,15 @@ enum Place {
 const AUTO: Place = Place::AutoIn(&["true"]);
 const NOT_AUTO: Place = Place::AutoNotIn(&["true"]);
 const OPTED_OUT: Place = Place::AutoIn(&["false"]);
+const NOT_OPTED_OUT: Place = Place::AutoNotIn(&["false"]);
 const DECIDED: Place = Place::AutoIn(&["true", "false"]);
 const FOLLOWS_CLUSTER: Place = Place::AutoNotIn(&["true", "false"]);
+
+enum Writes {
+    TaggedUpdates,
+    UntaggedUpdates,
+    Creates,
+}
 
 /// A name that starts with `required` makes an entry refuse a write that gets no answer.
 struct Entry(&'static str, Place, String);
@@ -49,13 +57,16 @@ pub fn entries_under(
     settings: &Settings,
     client_config: &Value,
     fail_open: bool,
-    cluster_auto: bool,
+    cluster: ClusterMode,
 ) -> Vec<Value> {
     let cel = Cel::new(settings);
-    let updates = updates(&cel, cluster_auto).into_iter();
-    let creates = creates(&cel, cluster_auto).into_iter();
-    let all = (updates.map(|entry| (entry, true))).chain(creates.map(|entry| (entry, false)));
-    let written = all.map(|(Entry(name, place, condition), is_update)| {
+    let updates = updates(&cel, cluster.auto).into_iter();
+    let first_marks = first_marks(&cel, cluster.auto).into_iter();
+    let creates = creates(&cel, cluster).into_iter();
+    let all = (updates.map(|entry| (entry, Writes::TaggedUpdates)))
+        .chain(first_marks.map(|entry| (entry, Writes::UntaggedUpdates)))
+        .chain(creates.map(|entry| (entry, Writes::Creates)));
+    let written = all.map(|(Entry(name, place, condition), writes)| {
         let (need, _) = name.split_once('.').unwrap_or_default();
         let (policy, timeout) = match need == "required" && !fail_open {
             true => ("Fail", LONG_TIMEOUT_SECONDS),
@@ -63,11 +74,11 @@ pub fn entries_under(
         };
         // Several subresources can rewrite labels, `status` among them. An update matches a
         // selector if the stored object does, or the new one.
-        let tagged =
-            json!({"matchExpressions": [{"key": settings.label_key, "operator": "Exists"}]});
-        let (operation, resource, objects, suffix) = match is_update {
-            true => ("UPDATE", "*/*", tagged, ""),
-            false => ("CREATE", "*", json!({}), place.suffix()),
+        let label = |operator| json!({"matchExpressions": [{"key": settings.label_key, "operator": operator}]});
+        let (operation, resource, objects, suffix) = match writes {
+            Writes::TaggedUpdates => ("UPDATE", "*/*", label("Exists"), ""),
+            Writes::UntaggedUpdates => ("UPDATE", "*", label("DoesNotExist"), place.suffix()),
+            Writes::Creates => ("CREATE", "*", json!({}), place.suffix()),
         };
         json!({
             "name": format!("{name}.earmark.dev"),
@@ -112,23 +123,36 @@ fn updates(cel: &Cel, cluster_auto: bool) -> Vec<Entry> {
     ]
 }
 
+/// An object that has no ID gets one when an update brings its first marks, or others.
 #[rustfmt::skip]
-fn creates(cel: &Cel, cluster_auto: bool) -> Vec<Entry> {
+fn first_marks(cel: &Cel, cluster_auto: bool) -> Vec<Entry> {
+    if !cluster_auto {
+        return vec![Entry("optional.marks", AUTO, cel.brings_marks())];
+    }
+    vec![
+        Entry("optional.marks", NOT_OPTED_OUT, cel.brings_marks()),
+        Entry("optional.cluster-marks", Place::ClusterScope, cel.brings_marks()),
+    ]
+}
+
+#[rustfmt::skip]
+fn creates(cel: &Cel, cluster: ClusterMode) -> Vec<Entry> {
     let mut entries = vec![
         Entry("optional.bound", Place::Bound, cel.keeps_a_workload_going()),
         Entry("required.bound", Place::Bound, cel.is_a_clients_own()),
         Entry("optional.auto", AUTO, cel.keeps_a_workload_going()),
         Entry("required.auto", AUTO, cel.is_a_clients_own()),
     ];
-    if cluster_auto {
-        entries.push(Entry("optional.unbound", FOLLOWS_CLUSTER, cel.may_have_a_source(true)));
+    if cluster.auto {
+        let condition = if cluster.fallback { cel.may_get_the_fallback() } else { cel.may_have_a_source(true) };
+        entries.push(Entry("optional.unbound", FOLLOWS_CLUSTER, condition));
         entries.push(Entry("optional.opted-out", OPTED_OUT, cel.may_have_a_source(false)));
     } else {
         entries.push(Entry("optional.unbound", NOT_AUTO, cel.may_have_a_source(false)));
     }
     entries.extend([
         Entry("required.unbound", NOT_AUTO, cel.has_an_identity_claim()),
-        Entry("optional.cluster", Place::ClusterScope, cel.may_have_a_source_at_cluster_scope()),
+        Entry("optional.cluster", Place::ClusterScope, cel.may_have_a_source_at_cluster_scope(cluster.fallback)),
         Entry("required.cluster", Place::ClusterScope, cel.has_an_identity_claim()),
     ]);
     entries
@@ -191,7 +215,12 @@ mod tests {
         for (fail_open, cluster_auto) in
             [(false, false), (false, true), (true, false), (true, true)]
         {
-            for entry in entries_under(&Settings::default(), &json!({}), fail_open, cluster_auto) {
+            for entry in entries_under(
+                &Settings::default(),
+                &json!({}),
+                fail_open,
+                cluster_auto.into(),
+            ) {
                 let must_fail = entry.text("/name").starts_with("required.") && !fail_open;
                 assert_eq!(entry["failurePolicy"] == "Fail", must_fail, "{entry}");
             }

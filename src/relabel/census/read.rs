@@ -46,7 +46,8 @@ impl Census {
                     modes.of(kind, storage, site.settings),
                     tag::NamespaceMode {
                         binding: None,
-                        auto: true
+                        auto: true,
+                        ..
                     }
                 )
         };

@@ -205,7 +205,16 @@ fn agree(
     let mut mode = modes.of(node.kind(), metadata, settings);
     // The applier's claim outranks the marks that `helm template` may have left.
     mode.auto &= node.record.is_none();
-    let expected = tag::expected_id(node.kind(), metadata, owner.as_ref(), &mode, settings);
+    let expected = tag::expected_id(
+        node.kind(),
+        metadata,
+        &tag::Relatives {
+            owner: owner.as_ref(),
+            ..Default::default()
+        },
+        &mode,
+        settings,
+    );
     let (id, source) = expected.or_else(|| {
         let id = shared?.id.as_deref()?.parse().ok()?;
         let is_open = node.id(settings).is_none()

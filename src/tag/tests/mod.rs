@@ -1,5 +1,6 @@
 //! The decision without a cluster. `tests/cluster/webhook` runs the same rules on a real one.
 
+mod evidence;
 mod placement;
 mod properties;
 mod sources;
@@ -26,6 +27,7 @@ struct Case {
     account: Option<&'static str>,
     owner: Owner,
     owners_id: Option<&'static str>,
+    linked_id: Option<&'static str>,
     is_cluster_scoped: bool,
     settings: Settings,
 }
@@ -75,6 +77,7 @@ impl Case {
                 id: id.parse().unwrap(),
                 unguarded: false,
             }),
+            marked: None,
             selector: Selector::of_children(("apps", "ReplicaSet"), &owner, KEY),
         };
         self
@@ -101,6 +104,7 @@ impl Case {
             account_binding: self.account.map(str::to_owned),
             owner: self.owner.clone(),
             owners_id: self.owners_id.map(|id| id.parse().unwrap()),
+            linked_id: self.linked_id.map(|id| id.parse().unwrap()),
         };
         decide(&Facts { request, context }, &self.settings)
     }
@@ -111,6 +115,7 @@ impl Case {
         let mut object = self.object.clone();
         match self.decide() {
             Decision::Tag(tag) => json_patch::patch(&mut object, &tag.edits).unwrap(),
+            Decision::Untag(edits) => json_patch::patch(&mut object, &edits).unwrap(),
             Decision::Skip(_) => {}
             Decision::Refuse(refusal) => panic!("refused: {refusal}"),
         }

@@ -103,7 +103,7 @@ fn settle(case: &Case) -> Value {
     match again.decide() {
         Decision::Tag(tag) => assert_eq!(tag.edits, [], "after {stored}"),
         Decision::Skip(_) => {}
-        Decision::Refuse(refusal) => panic!("{refusal}"),
+        other => panic!("{other:?}"),
     }
     stored
 }

@@ -158,7 +158,7 @@ fn auto_mode_reads_each_tools_marks() {
         (helm_marks("blog"), "blog.shop from helm"),
         (json!({"annotations": hook, "labels": release}), "blog.shop from helm"),
         (json!({"annotations": hook}), "skipped: no-source"),
-        (json!({"labels": release}), "skipped: no-source"),
+        (json!({"labels": release}), "blog.shop from instance-label"),
         (json!({"name": "sh.helm.release.v1.blog.v2", "labels": storage}), "blog.shop from helm"),
         (json!({"labels": storage}), "skipped: no-source"),
         (argo("blog:/ConfigMap:shop/web"), "blog from argo-cd"),
@@ -201,7 +201,7 @@ fn marks_count_at_cluster_scope_if_they_tell_the_whole_id() {
 }
 
 #[test]
-fn owners_that_are_not_controllers_come_last() {
+fn owners_that_are_not_controllers_come_after_the_label() {
     let mut case = config_map();
     case.owners_id = Some("shared");
     assert_eq!(case.verdict(), "shared from owners");

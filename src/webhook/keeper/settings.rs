@@ -26,7 +26,8 @@ impl Keeper {
                 self.installation = Some(copy.ok_or_else(|| error.clone())?);
             }
         }
-        (self.reviewer).set_cluster_auto(self.installation.iter().any(|it| it.cluster_auto));
+        let mode = self.installation.as_ref().map(|own| own.cluster_mode);
+        self.reviewer.set_cluster_mode(mode.unwrap_or_default());
         let layer = match (&self.installation, &self.source) {
             (Some(installation), _) => installation.settings.clone(),
             (None, Source::Supplied(_)) => SettingsLayer::default(),

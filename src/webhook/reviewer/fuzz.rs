@@ -21,7 +21,11 @@ pub fn fuzz_review(body: &[u8]) {
     for (binding, auto) in [(None, false), (None, true), (Some("bound"), false)] {
         let binding = binding.map(str::to_owned);
         let context = Context {
-            namespace: NamespaceMode { binding, auto },
+            namespace: NamespaceMode {
+                binding,
+                auto,
+                fallback: auto,
+            },
             owner: Owner::Missing,
             ..Context::default()
         };

@@ -34,14 +34,14 @@ use self::{
 };
 use crate::{
     cluster::{ApiError, Cluster},
-    model::{Settings, names},
-    tag::{self, Context, Decision, Facts, NamespaceLabels, NamespaceMode, Request, Skip},
+    model::{ClusterMode, Settings, links, names},
+    tag::{self, Context, Decision, Facts, NamespaceLabels, NamespaceMode, Request, Skip, Source},
 };
 
 pub struct Reviewer {
     settings: ArcSwap<Settings>,
     has_settings: AtomicBool,
-    cluster_auto: watch::Sender<bool>,
+    cluster_mode: watch::Sender<ClusterMode>,
     reads: Reads,
     bindings: Bindings,
     owners: Owners,
@@ -79,7 +79,7 @@ impl Reviewer {
         };
         let reviewer = Arc::new(Self {
             has_settings: AtomicBool::new(false),
-            cluster_auto: watch::Sender::new(false),
+            cluster_mode: watch::Sender::default(),
             settings: ArcSwap::from_pointee(settings),
             bindings: Bindings::start(reads.clone()),
             owners: Owners::new(reads.clone()),
@@ -100,12 +100,12 @@ impl Reviewer {
         (self.has_settings.load(Ordering::Acquire)).then(|| self.settings.load_full())
     }
 
-    pub fn set_cluster_auto(&self, is_on: bool) {
-        (self.cluster_auto).send_if_modified(|was_on| std::mem::replace(was_on, is_on) != is_on);
+    pub fn set_cluster_mode(&self, mode: ClusterMode) {
+        (self.cluster_mode).send_if_modified(|was| std::mem::replace(was, mode) != mode);
     }
 
-    pub fn cluster_auto(&self) -> bool {
-        *self.cluster_auto.borrow()
+    fn cluster_mode(&self) -> ClusterMode {
+        *self.cluster_mode.borrow()
     }
 
     /// Whether every binding has been listed once.
@@ -147,13 +147,36 @@ impl Reviewer {
             }
         }
         let mut decision = tag::decide(&Facts { request, context }, &settings);
-        if is_left_to_its_owners(request, context, &decision) {
-            let read = self.within(deadline, "owner", self.owners.agreed_id(request, &settings));
-            context.owners_id = read.await.flatten();
-            decision = tag::decide(&Facts { request, context }, &settings);
+        if relatives_may_decide(request, context, &decision) {
+            self.read_relatives(request, context, &settings, deadline)
+                .await;
+            if context.linked_id.is_some() || context.owners_id.is_some() {
+                decision = tag::decide(&Facts { request, context }, &settings);
+            }
         }
         log(request, review.user(), &decision);
         Ok(Answer::new(&review, &decision))
+    }
+
+    async fn read_relatives(
+        &self,
+        request: &Request<'_>,
+        context: &mut Context,
+        settings: &Settings,
+        deadline: Instant,
+    ) {
+        let (object, mode) = (request.object, &context.namespace);
+        if let Some(parent) =
+            links::parent_of(request.kind, request.namespace, object, &settings.links)
+        {
+            let read = self.within(deadline, "owner", self.owners.parent(&parent, settings));
+            let parent = read.await.unwrap_or_default();
+            context.linked_id = parent.id_in(mode).map(|own| own.id.clone());
+        }
+        if object.controller().is_none() && !object.owners().is_empty() {
+            let read = self.owners.agreed_id(request, mode, settings);
+            context.owners_id = self.within(deadline, "owner", read).await.flatten();
+        }
     }
 
     async fn mode(
@@ -165,9 +188,10 @@ impl Reviewer {
     ) -> Result<NamespaceMode, Unanswered> {
         let name = request.namespace;
         if name.is_empty() {
-            let named = (request.old.is_none()).then(|| request.marked_namespace());
+            let marks_count = request.old.is_none() || request.changes_marks(settings);
+            let named = marks_count.then(|| request.marked_namespace(settings));
             return Ok(match named.flatten() {
-                None => NamespaceMode::default(),
+                None => NamespaceLabels::default().mode_at_cluster_scope(self.cluster_mode()),
                 // It cannot be read before it exists.
                 Some(own) if request.kind == ("", "Namespace") && own == request.object.name() => {
                     let label = |key| request.object.label(key);
@@ -175,31 +199,32 @@ impl Reviewer {
                         binding: label(names::BIND_LABEL).map(|id| id.to_string()),
                         auto: label(names::AUTO_LABEL).and_then(|text| text.parse().ok()),
                     };
-                    labels.mode_at_cluster_scope(self.cluster_auto())
+                    labels.mode_at_cluster_scope(self.cluster_mode())
                 }
                 Some(named) => self.cluster_scope(&named, settings, deadline).await,
             });
         }
-        // By the entry and not by this server's own view, which may lack a new namespace's opt-out.
-        let cluster_auto = matches!(expected, Expected::ClusterAuto);
+        // For a create the entry decides, since this server may not know of a new namespace's opt-out.
+        let mut cluster = self.cluster_mode();
+        if request.old.is_none() {
+            cluster.auto = matches!(expected, Expected::ClusterAuto);
+        }
         let watched = self.bindings.watched_namespace(name);
         let is_doubted = match (expected, &watched.binding) {
             (Expected::Bound, binding) => binding.is_none(),
             (Expected::Auto, binding) => binding.is_some() || watched.auto != Some(true),
             (Expected::ClusterAuto, binding) => binding.is_some() || watched.auto == Some(false),
             (Expected::Anything, Some(_)) => false,
-            (Expected::Anything, None) => {
-                suggests_binding(request, &settings.label_key) || !self.is_ready()
-            }
+            (Expected::Anything, None) => suggests_binding(request, settings) || !self.is_ready(),
         };
         if !is_doubted {
-            return Ok(watched.mode(cluster_auto));
+            return Ok(watched.mode(cluster));
         }
         let read = self.within(deadline, "namespace", self.bindings.live_namespace(name));
         match (read.await, expected) {
-            (Some(live), _) => Ok(live.mode(cluster_auto)),
+            (Some(live), _) => Ok(live.mode(cluster)),
             (None, Expected::Anything | Expected::ClusterAuto) if request.old.is_none() => {
-                Ok(watched.mode(cluster_auto))
+                Ok(watched.mode(cluster))
             }
             (None, _) => Err(Unanswered::UnknownBinding),
         }
@@ -212,16 +237,16 @@ impl Reviewer {
         settings: &Settings,
         deadline: Instant,
     ) -> NamespaceMode {
-        let cluster_auto = self.cluster_auto();
-        if settings.is_exempt(named) {
-            return NamespaceLabels::default().mode_at_cluster_scope(cluster_auto);
+        let cluster = self.cluster_mode();
+        if named.is_empty() || settings.is_exempt(named) {
+            return NamespaceLabels::default().mode_at_cluster_scope(cluster);
         }
-        let watched = (self.bindings.watched_namespace(named)).mode_at_cluster_scope(cluster_auto);
+        let watched = (self.bindings.watched_namespace(named)).mode_at_cluster_scope(cluster);
         if watched.auto {
             return watched;
         }
         let read = self.within(deadline, "namespace", self.bindings.live_namespace(named));
-        (read.await).map_or(watched, |live| live.mode_at_cluster_scope(cluster_auto))
+        (read.await).map_or(watched, |live| live.mode_at_cluster_scope(cluster))
     }
 
     /// The read's result, or nothing. Boxed, so that a review that reads nothing stays small.
@@ -242,19 +267,20 @@ impl Reviewer {
     }
 }
 
-/// A new object that no other source has an ID for, and whose owners are not controllers.
-fn is_left_to_its_owners(request: &Request, context: &Context, decision: &Decision) -> bool {
-    matches!(
-        decision,
-        Decision::Skip(Skip::NoSource | Skip::ControlPlane)
-    ) && request.old.is_none()
-        && context.namespace.binding.is_none()
-        && request.object.controller().is_none()
-        && !request.object.owners().is_empty()
+/// A new object for which a link or owners that are not controllers may be the better evidence.
+fn relatives_may_decide(request: &Request, context: &Context, decision: &Decision) -> bool {
+    let is_open = match decision {
+        Decision::Skip(skip) => matches!(skip, Skip::NoSource | Skip::ControlPlane),
+        Decision::Tag(tag) => matches!(tag.source, Source::Marks(..) | Source::Fallback),
+        Decision::Untag(_) => true,
+        Decision::Refuse(_) => false,
+    };
+    is_open && request.old.is_none() && context.namespace.binding.is_none()
 }
 
-/// A create that shows no other cause for its review, or an update that a binding would limit.
-fn suggests_binding(request: &Request, key: &str) -> bool {
+/// A create that shows no other cause for its review, or an update that the namespace's mode decides.
+fn suggests_binding(request: &Request, settings: &Settings) -> bool {
+    let key = &settings.label_key;
     let is_labelled = request.object.label(key).is_some();
     match request.old {
         _ if request.control_plane => false,
@@ -268,6 +294,7 @@ fn suggests_binding(request: &Request, key: &str) -> bool {
         Some(old) => {
             request.field_manager == names::MOVE_MANAGER
                 || (is_labelled && old.label(key).is_none())
+                || request.changes_marks(settings)
         }
     }
 }
@@ -293,6 +320,8 @@ fn log(request: &Request, user: &str, decision: &Decision) {
         Decision::Tag(tag) => {
             tracing::debug!(kind, namespace, name, user, instance = %tag.id, source, reason, "{decided}");
         }
-        Decision::Skip(_) => tracing::debug!(kind, namespace, name, user, reason, "{decided}"),
+        Decision::Skip(_) | Decision::Untag(_) => {
+            tracing::debug!(kind, namespace, name, user, reason, "{decided}")
+        }
     }
 }

@@ -12,8 +12,9 @@ use crate::{
     model::{
         ClaimSet, GroupKind, InstanceId, ObjectExt, Resource, Settings, hex_digest,
         lifetimes::{NO_LIFETIME, OWNER_LIFETIME},
+        links::Parent,
     },
-    tag::{Object, Owner, OwnerId, OwnerReference, Request, Selector},
+    tag::{NamespaceMode, Object, Owner, OwnerId, OwnerReference, Request, Selector},
 };
 
 /// A custom kind can be defined anew, with another plural or scope.
@@ -33,7 +34,7 @@ impl Owners {
         Self {
             reads,
             known: Memo::new(|owner| match owner {
-                Owner::Found { id: Some(_), .. } => OWNER_LIFETIME,
+                Owner::Found { id: Some(own), .. } if !own.id.is_fallback() => OWNER_LIFETIME,
                 _ => NO_LIFETIME,
             }),
             catalog: ArcSwap::from_pointee((Instant::now(), Catalog::default())),
@@ -67,6 +68,7 @@ impl Owners {
     pub async fn agreed_id(
         &self,
         request: &Request<'_>,
+        mode: &NamespaceMode,
         settings: &Settings,
     ) -> Result<Option<InstanceId>, ApiError> {
         let (owners, mut agreed) = (request.object.owners(), None);
@@ -74,17 +76,29 @@ impl Owners {
             return Ok(None);
         }
         for owner in owners {
-            match (self.recall(request, request.namespace, owner, settings)).await? {
-                Owner::Missing => {}
-                Owner::Found { id: Some(own), .. }
-                    if agreed.as_ref().is_none_or(|id| *id == own.id) =>
-                {
-                    agreed = Some(own.id);
+            let owner = (self.recall(request, request.namespace, owner, settings)).await?;
+            match owner.id_in(mode) {
+                Some(own) if agreed.as_ref().is_none_or(|id| *id == own.id) => {
+                    agreed = Some(own.id.clone());
                 }
+                None if matches!(owner, Owner::Missing) => {}
                 _ => return Ok(None),
             }
         }
         Ok(agreed)
+    }
+
+    /// The parent that a link names. Never remembered: a name does not tell it from its successor.
+    pub async fn parent(&self, parent: &Parent, settings: &Settings) -> Result<Owner, ApiError> {
+        let is_it = |found: &Object| parent.is(found.uid(), found);
+        (self.read(
+            &parent.kind,
+            &parent.namespace,
+            &parent.name,
+            is_it,
+            settings,
+        ))
+        .await
     }
 
     async fn recall(
@@ -102,7 +116,12 @@ impl Owners {
         let question = (namespace, kind, &*owner.name, &*owner.uid, key, &*brought);
         let question = hex_digest(format!("{question:?}").as_bytes(), 32);
         let read = async {
-            match self.read(namespace, owner, settings).await {
+            let kind = GroupKind::of(&owner.api_version, &owner.kind);
+            let is_it = |found: &Object| found.uid() == &*owner.uid;
+            match self
+                .read(&kind, namespace, &owner.name, is_it, settings)
+                .await
+            {
                 Err(error) if error.is_forbidden() => Ok(Owner::Forbidden),
                 read => read,
             }
@@ -112,28 +131,24 @@ impl Owners {
 
     async fn read(
         &self,
+        kind: &GroupKind,
         namespace: &str,
-        reference: &OwnerReference<'_>,
+        name: &str,
+        is_it: impl Fn(&Object) -> bool,
         settings: &Settings,
     ) -> Result<Owner, ApiError> {
-        let key = &settings.label_key;
-        let kind = GroupKind::of(&reference.api_version, &reference.kind);
         if kind.is_secret() {
             return Ok(Owner::Unknown);
         }
-        let Some(resource) = self.resource(&kind).await? else {
+        let Some(resource) = self.resource(kind).await? else {
             return Ok(Owner::Missing);
         };
-        let read = (self.reads).get::<Value>("owner", &resource, namespace, &reference.name);
+        let read = (self.reads).get::<Value>("owner", &resource, namespace, name);
         let Some(reply) = read.await? else {
             return Ok(Owner::Missing);
         };
         Ok(match serde_json::from_slice::<Object>(&reply.body) {
-            Ok(owner) if owner.uid() == &*reference.uid => {
-                let selector = Selector::of_children(kind.pair(), &owner, key);
-                let id = OwnerId::of(owner.label(key).as_deref(), &resource, settings);
-                Owner::Found { id, selector }
-            }
+            Ok(owner) if is_it(&owner) => Owner::found(&resource, namespace, &owner, settings),
             Ok(_) => Owner::Missing,
             Err(_) => Owner::Unknown,
         })
@@ -156,6 +171,7 @@ impl Owners {
             {
                 return Ok(Owner::Found {
                     id: OwnerId::of(set.label(&settings.label_key), &sets, settings),
+                    marked: None,
                     selector: Selector::default(),
                 });
             }
@@ -163,7 +179,7 @@ impl Owners {
         Ok(Owner::Unknown)
     }
 
-    async fn resource(&self, kind: &GroupKind) -> Result<Option<Arc<Resource>>, ApiError> {
+    pub async fn resource(&self, kind: &GroupKind) -> Result<Option<Arc<Resource>>, ApiError> {
         let look = || {
             let (discovered, catalog) = &**self.catalog.load();
             (discovered.elapsed(), catalog.preferred(kind).ok().cloned())

@@ -26,7 +26,8 @@ const QUICK_RETRIES: u64 = 4;
 const TIME_FOR_A_READ: Duration = Duration::from_secs(3);
 
 pub async fn keep_tagging(reviewer: Arc<Reviewer>, resource: Resource) {
-    let mut switch = reviewer.cluster_auto.subscribe();
+    let mut switch = reviewer.cluster_mode.subscribe();
+    let resource = served(&reviewer, resource).await;
     let config = watcher::Config::default();
     let mut events = watched::metadata(&reviewer.reads.cluster, &resource, config);
     // The UIDs of those that are not new. Like any context, this one leaves what exists alone.
@@ -58,7 +59,7 @@ pub async fn keep_tagging(reviewer: Arc<Reviewer>, resource: Resource) {
                 if status.code == 403 =>
             {
                 (has_listed, known) = (false, HashSet::new());
-                let is_on = *switch.borrow_and_update();
+                let is_on = switch.borrow_and_update().auto;
                 // The first refusal may only be the authorizer's cache, a moment behind the switch.
                 refusals = if is_on { refusals + 1 } else { 0 };
                 if refusals == QUICK_RETRIES {
@@ -96,6 +97,20 @@ pub async fn keep_tagging(reviewer: Arc<Reviewer>, resource: Resource) {
     }
 }
 
+/// Waits until the cluster serves a kind, and returns it in the version that the cluster prefers.
+async fn served(reviewer: &Reviewer, resource: Resource) -> Resource {
+    if !resource.kind.kind.starts_with("MutatingAdmissionPolicy") {
+        return resource;
+    }
+    loop {
+        match reviewer.owners.resource(&resource.kind).await {
+            Ok(Some(served)) => return Resource::clone(&served),
+            Ok(None) => sleep(PAUSE_WITHOUT_RIGHTS).await,
+            Err(_) => sleep(PAUSE_AFTER_REFUSAL).await,
+        }
+    }
+}
+
 async fn tag_one(
     reviewer: &Reviewer,
     resource: &Resource,
@@ -104,14 +119,19 @@ async fn tag_one(
     let Some(settings) = reviewer.loaded_settings() else {
         return Ok(());
     };
-    let named = tag::marked_namespace(&resource.kind, object);
+    let named = tag::marked_namespace(&resource.kind, object, &settings);
     let Some(named) = named.filter(|_| object.label(&settings.label_key).is_none()) else {
         return Ok(());
     };
     let deadline = Instant::now() + TIME_FOR_A_READ;
     let mode = reviewer.cluster_scope(&named, &settings, deadline).await;
-    let Some((id, source)) = tag::expected_id(&resource.kind, object, None, &mode, &settings)
-    else {
+    let Some((id, source)) = tag::expected_id(
+        &resource.kind,
+        object,
+        &Default::default(),
+        &mode,
+        &settings,
+    ) else {
         return Ok(());
     };
     let labels = json!({&settings.label_key: id});

@@ -161,11 +161,9 @@ impl<'a> Review<'a> {
                     message: refusal.to_string(),
                 });
             }
+            Decision::Untag(edits) => response.patch_with(edits),
             Decision::Tag(tag) => {
-                if !tag.edits.is_empty() {
-                    response.patch = Some(BASE64_STANDARD.encode(to_json(&tag.edits, 256)));
-                    response.patch_type = Some("JSONPatch");
-                }
+                response.patch_with(&tag.edits);
                 let warnings = tag.warnings.iter().take(MOST_WARNINGS);
                 response.warnings = warnings.map(|own| format!("earmark: {own}")).collect();
                 response.audit_annotations = Some(Audit {
@@ -213,6 +211,15 @@ struct Response<'a> {
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     audit_annotations: Option<Audit<'a>>,
+}
+
+impl Response<'_> {
+    fn patch_with(&mut self, edits: &[json_patch::PatchOperation]) {
+        if !edits.is_empty() {
+            self.patch = Some(BASE64_STANDARD.encode(to_json(&edits, 256)));
+            self.patch_type = Some("JSONPatch");
+        }
+    }
 }
 
 #[derive(Serialize)]
