@@ -92,7 +92,9 @@ impl Upgrade<'_> {
         let entries = stored.items("/metadata/managedFields");
         // A real run has taken them over by now.
         let taken = match self.current.fields {
-            Fields::Deployed if self.sender.dry_run => ownership::take_over(entries, manager),
+            Fields::Deployed if self.sender.dry_run => {
+                ownership::take_over(entries, manager, self.live, self.object)
+            }
             _ => None,
         };
         let rules = Rules {

@@ -8,6 +8,7 @@ mod apply;
 mod conclude;
 mod context;
 mod converge;
+mod crds;
 mod delete;
 mod descendants;
 mod execute;

@@ -63,6 +63,7 @@ impl Run {
             snapshot.has_drifted = true;
             plan = plan::plan(bundle, &instance, &snapshot, options)?;
         }
+        super::crds::guard(context, &mut plan, &instance, options).await?;
         plan.warnings
             .iter()
             .for_each(|warning| context.warn(warning));

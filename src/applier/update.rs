@@ -153,7 +153,13 @@ impl Writer<'_> {
             after.put(&["metadata", "managedFields"], fields);
         } else if current.fields == Fields::Deployed
             && dry_run
-            && let Some(fields) = ownership::take_over(after.items("/metadata/managedFields"), &own)
+            && let Some(live) = &before
+            && let Some(fields) = ownership::take_over(
+                after.items("/metadata/managedFields"),
+                &own,
+                live,
+                &wanted.manifest.open(),
+            )
         {
             after.put(&["metadata", "managedFields"], fields);
         }
@@ -194,7 +200,9 @@ impl Writer<'_> {
         let handover = |live: &Value| {
             let entries = live.items("/metadata/managedFields");
             let fields = match current.fields {
-                Fields::Deployed => ownership::take_over(entries, manager),
+                Fields::Deployed => {
+                    ownership::take_over(entries, manager, live, &step.wanted.manifest.open())
+                }
                 _ => step
                     .wanted
                     .replicas_to_keep(live)

@@ -85,6 +85,9 @@ impl<'a> Writer<'a> {
             intent = Intent::Undecided;
         }
         for _ in 0..RACES {
+            if matches!(intent, Intent::Update(_)) {
+                self.recheck_crd(step).await?;
+            }
             let written = match &intent {
                 Intent::Undecided => {
                     intent = match self.judge(step, resource).await? {

@@ -70,13 +70,13 @@ pub struct BundleArgs {
     /// Put every namespaced object in -n, whatever namespace it names
     #[arg(long)]
     override_namespace: bool,
-    /// Take over objects that exist and that no record lists
+    /// Take over objects that no record lists, and remove the fields that their deployer set and the manifests lack
     #[arg(long)]
     adopt: bool,
-    /// Delete and make again an object whose immutable field changed
+    /// Delete and make again an object whose immutable field changed; its Pods, address and others' fields are lost
     #[arg(long)]
     recreate: bool,
-    /// Remove the fields that people added with kubectl
+    /// Destroy what people added with kubectl, Secrets' keys included, and others' fields that block the manifest
     #[arg(long)]
     revert_edits: bool,
     /// Make the record an owner of the objects in its namespace, so that deleting it collects them

@@ -18,7 +18,7 @@ use crate::{
     applier::{self, Mode, Notice},
     bundle::to_yaml,
     model::{Failure, InstanceId, ObjectRef},
-    plan::diff::Difference,
+    plan::{Options, diff::Difference},
 };
 
 const EXAMPLES: &str = "\
@@ -75,6 +75,11 @@ impl Args {
                     .await
             }
             (false, number) => {
+                // A field that a person added is drift too, though a plain apply leaves it.
+                let options = Options {
+                    revert_edits: true,
+                    ..options
+                };
                 async { applier::compare(&connect.await?, number, &options, &mut report).await }
                     .await
             }

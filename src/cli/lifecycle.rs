@@ -39,7 +39,7 @@ pub struct ConsentArgs {
     /// Also remove PersistentVolumeClaims and PersistentVolumes, those of StatefulSets included
     #[arg(long)]
     volumes: bool,
-    /// Also remove CRDs that nobody else uses
+    /// Also remove CRDs that nobody else uses, and change one even if its resources then lose values
     #[arg(long)]
     crds: bool,
 }

@@ -30,15 +30,18 @@ pub struct Rollback {
     /// End the wait once a Pod of the new revision keeps crashing, or cannot be pulled or started
     #[arg(long, requires = "wait")]
     fail_fast: bool,
-    /// Delete and make again an object whose immutable field changed
+    /// Delete and make again an object whose immutable field changed; its Pods, address and others' fields are lost
     #[arg(long)]
     recreate: bool,
-    /// Remove the fields that people added with kubectl
+    /// Destroy what people added with kubectl, Secrets' keys included, and others' fields that block the manifest
     #[arg(long)]
     revert_edits: bool,
     /// Also prune PersistentVolumeClaims and PersistentVolumes
     #[arg(long)]
     volumes: bool,
+    /// Also take CRDs back, even if their resources then lose the values of newer fields
+    #[arg(long)]
+    crds: bool,
     /// Refuse to prune more than this many objects, or this share of the members
     #[arg(long, value_name = "N|P%")]
     max_prune: Option<PruneLimit>,
@@ -85,7 +88,7 @@ impl Rollback {
             max_prune: self.max_prune,
             consent: Consent {
                 volumes: self.volumes,
-                crds: false,
+                crds: self.crds,
             },
             hooks: self.hooks.choice(),
             note: self.note.unwrap_or_default(),

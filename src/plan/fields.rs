@@ -112,6 +112,10 @@ impl Node {
         is_whole.then(|| self.writer())
     }
 
+    pub fn is_only_ours(&self) -> bool {
+        !self.within.is_empty() && self.within.iter().all(|owner| *owner == Owner::Ours)
+    }
+
     pub fn writer(&self) -> Owner {
         let writer = self.members.iter().max().or(self.within.iter().max());
         writer.cloned().unwrap_or(Owner::Nobody)

@@ -2,7 +2,7 @@
 //! asks this of its snapshot, and the executor asks again whenever the object has moved on.
 
 use super::{
-    Action, Command, Effect, Event, Instance, Options, Step, Wanted, drift, edits, guard, manifest,
+    Action, Effect, Event, Instance, Options, Step, Wanted, drift, edits, guard, manifest,
     ownership::{self, Standing},
     secret, takeover,
 };
@@ -126,9 +126,6 @@ pub fn judge(
     }
     if is_create_only {
         return Ok(Intent::Leave("it exists"));
-    }
-    if matches!(options.command, Command::Rollback(_)) && live.kind() == Kind::Crd {
-        return Ok(Intent::Leave("a rollback leaves CRDs as they are"));
     }
     let current = current(wanted, live, entry, &standing, instance);
     Ok(match &step.hook {

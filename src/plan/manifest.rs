@@ -14,11 +14,16 @@ const DIGEST_DIGITS: usize = 24;
 pub fn prepare(object: &mut Value) -> Result<(), String> {
     check_name(object)?;
     match object.group_kind().known() {
-        Kind::Secret => {
-            for field in ["data", "stringData"] {
-                object.get_mut(field).into_iter().for_each(drop_nulls);
+        Kind::Secret => secret::fold(object)?,
+        Kind::ConfigMap => {
+            for field in ["data", "binaryData"] {
+                let values = object.get_mut(field).and_then(Value::as_object_mut);
+                for (_, value) in values.into_iter().flatten() {
+                    if value.is_null() {
+                        *value = "".into();
+                    }
+                }
             }
-            secret::fold(object)?
         }
         Kind::ClusterRole if object["aggregationRule"].is_object() => {
             object.take_out(&["rules"]);

@@ -6,6 +6,7 @@
 
 pub mod bundle;
 pub mod contents;
+pub mod crds;
 pub mod diff;
 pub mod drift;
 pub mod edits;
@@ -28,6 +29,7 @@ pub mod removal;
 pub mod removed;
 pub mod replacement;
 mod schedule;
+mod schema;
 pub mod secret;
 mod snapshot;
 mod steps;

@@ -16,8 +16,9 @@ const DEPLOYERS: [&str; 6] = [
     "kubectl-create",
     "kubectl-replace",
     UNKNOWN_WRITER,
-    "helm",
+    HELM,
 ];
+const HELM: &str = "helm";
 
 /// The API server's name for whoever wrote an object before its fields were tracked.
 const UNKNOWN_WRITER: &str = "before-first-apply";
@@ -61,14 +62,68 @@ pub fn is_member(live: &Metadata, record: &Record) -> bool {
         || record.adopting.contains(&live.uid)
 }
 
-/// The managed fields with those of earlier deployers handed to `manager`, so that what its manifest
+/// Whether an entry of `live`'s managed fields is that of the tool which deployed it, and not of
+/// someone who added to it since.
+fn is_deployer(entry: &Value, manager: &str, live: &Value, manifest: &Value) -> bool {
+    let name = entry.text("/manager");
+    if !entry.text("/subresource").is_empty() || !DEPLOYERS.contains(&name) {
+        return false;
+    }
+    let has_written = |by: &str| {
+        let mut entries = live.items("/metadata/managedFields").iter();
+        entries.any(|entry| entry.text("/manager") == by)
+    };
+    let is_helms = has_written(HELM) || crate::tag::marked_release(&Metadata::of(live)).is_some();
+    if is_helms || has_written(manager) {
+        return name == HELM;
+    }
+    // The unknown writer has the fields of operators and people too.
+    let kind = live.group_kind();
+    if name == UNKNOWN_WRITER {
+        return !kind.is_secret() && !kind.is_custom();
+    }
+    // People add a key with the same commands that deploy a Secret.
+    !kind.is_secret() || wrote_most_keys(name, live, manifest)
+}
+
+/// Whether this manager wrote more of the manifest's keys than any other of kubectl's did.
+fn wrote_most_keys(name: &str, secret: &Value, manifest: &Value) -> bool {
+    let count = |by: &str| {
+        let entries = secret.items("/metadata/managedFields").iter();
+        let own = entries.filter(|entry| entry.text("/manager") == by);
+        let own: Vec<_> = own.map(with_keys_as_data).collect();
+        let keys = manifest["data"].as_object().into_iter().flatten();
+        keys.filter(|(key, _)| {
+            (own.iter()).any(|own| own["f:data"][format!("f:{key}")].is_object())
+        })
+        .count()
+    };
+    let mut rivals = DEPLOYERS.iter().filter(|other| **other != name);
+    rivals.all(|other| count(other) < count(name))
+}
+
+/// An entry's fields. An apply of `stringData` owns its keys there, though they are stored in `data`.
+fn with_keys_as_data(entry: &Value) -> Value {
+    let mut fields = entry["fieldsV1"].clone();
+    if let Some(keys) = fields.take_out(&["f:stringData"]) {
+        json_patch::merge(&mut fields, &json!({"f:data": keys}));
+    }
+    fields
+}
+
+/// The managed fields with those of `live`'s deployer handed to `manager`, so that what its manifest
 /// leaves out is removed. `None` if there is nothing to hand over.
-pub fn take_over(managed_fields: &[Value], manager: &str) -> Option<Vec<Value>> {
+pub fn take_over(
+    managed_fields: &[Value],
+    manager: &str,
+    live: &Value,
+    manifest: &Value,
+) -> Option<Vec<Value>> {
     let (taken, mut others): (Vec<Value>, Vec<Value>) =
         managed_fields.iter().cloned().partition(|entry| {
-            let name = entry.text("/manager");
-            entry.text("/subresource").is_empty()
-                && (DEPLOYERS.contains(&name) || name.starts_with(CLAIM_MANAGER_PREFIX))
+            let is_claim = entry.text("/subresource").is_empty()
+                && entry.text("/manager").starts_with(CLAIM_MANAGER_PREFIX);
+            is_claim || is_deployer(entry, manager, live, manifest)
         });
     let api_version = taken.first()?.text("/apiVersion");
     let mut fields = json!({});
@@ -77,7 +132,7 @@ pub fn take_over(managed_fields: &[Value], manager: &str) -> Option<Vec<Value>> 
         .iter()
         .filter(|entry| entry.text("/apiVersion") == api_version)
     {
-        json_patch::merge(&mut fields, &entry["fieldsV1"]);
+        json_patch::merge(&mut fields, &with_keys_as_data(entry));
     }
     // An autoscaler owns the count only once it has changed it, and it must not fall back to 1.
     fields.take_out(&REPLICAS);
@@ -220,12 +275,38 @@ mod tests {
             entry("autoscaler", "f:b"),
             entry("kubectl", "f:c"),
         ];
-        let taken = take_over(&fields, "earmark/a").unwrap();
+        let take = |fields| take_over(fields, "earmark/a", &json!({}), &json!({}));
+        let taken = take(&fields[..]).unwrap();
         assert_eq!(taken[0], fields[1]);
         assert_eq!(
             taken[1]["fieldsV1"],
             json!({"f:data": {"f:a": {}, "f:c": {}}})
         );
-        assert_eq!(take_over(&fields[1..2], "earmark/a"), None);
+        assert_eq!(take(&fields[1..2]), None);
+    }
+
+    #[test]
+    fn whoever_added_a_key_is_not_its_secrets_deployer() {
+        let (create, apply) = ("kubectl-create", "kubectl-client-side-apply");
+        // Who wrote the manifest's key, who wrote another, and whose fields are taken.
+        for (first, second, expected) in [
+            (HELM, apply, HELM),
+            (apply, HELM, HELM),
+            (create, apply, create),
+            (apply, create, apply),
+            ("operator", apply, ""),
+            (UNKNOWN_WRITER, "kubectl", ""),
+            ("earmark/a", apply, ""),
+        ] {
+            let entry = |by, key: &str| json!({"manager": by, "fieldsV1": {"f:data": {key: {}}}});
+            let entries = [entry(first, "f:own"), entry(second, "f:added")];
+            let live = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"managedFields": entries}});
+            let manifest = json!({"data": {"own": ""}});
+            let taken = entries
+                .iter()
+                .filter(|entry| is_deployer(entry, "earmark/a", &live, &manifest));
+            let taken: String = taken.map(|entry| entry.text("/manager")).collect();
+            assert_eq!(taken, expected, "{first}, then {second}");
+        }
     }
 }

@@ -245,7 +245,10 @@ pub(super) fn stages(plan: &Plan, options: &Options, picks: impl Fn(&Step) -> bo
     for (at, step) in plan.steps.iter().enumerate() {
         if picks(step) && !plan.on_failure.contains(&at) {
             groups
-                .entry((step.order, step.hook.as_ref().map(|_| at)))
+                .entry((
+                    super::crds::write_order(step),
+                    step.hook.as_ref().map(|_| at),
+                ))
                 .or_default()
                 .push(at);
         }

@@ -70,7 +70,8 @@ impl Takeover {
                 Some(marked) => marked == (release, &*record.namespace),
                 // Helm marks neither its hooks nor what comes from `crds/`.
                 None if is_hook => was_hook.contains(&key) || is_left_by(release, &live.metadata),
-                None if wanted.is_shared => true,
+                // So nothing shows which release installed such a CRD, or who else needs it.
+                None if key.kind.is_crd() => false,
                 // Someone has replaced it. Helm would write over it, but only a mark allows a prune.
                 None => was_plain.contains(&key) && is_wanted.contains(&key),
             };

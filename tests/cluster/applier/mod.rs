@@ -6,6 +6,7 @@ mod bundles;
 mod control_characters;
 mod convergence;
 mod crashes;
+mod crd_changes;
 mod delete;
 mod delete_preview;
 mod dependents;

@@ -66,7 +66,9 @@ fn a_crd_that_exists_is_used_as_it_is_unless_it_is_adopted() {
         assert_eq!(id_of(&cluster.get(&crd)), None);
 
         shop.apply(flag).ok();
-        assert_eq!(id_of(&cluster.get(&crd)), Some("app"));
+        // Helm does not mark a CRD, so any release may have installed it.
+        let owner = (flag == "--adopt").then_some("app");
+        assert_eq!(id_of(&cluster.get(&crd)), owner);
         shop.earmark("rollback", "1").ok();
         assert!(cluster.find(&crd).is_some());
     }

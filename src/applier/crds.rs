@@ -1,0 +1,63 @@
+//! Reads what `plan::crds` needs to judge a CRD's change: once for the plan, and again just before
+//! the write, since hooks and operators go on writing in between.
+
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use super::{Context, write::Writer};
+use crate::{
+    model::{Failure, Kind},
+    plan::{
+        Instance, Options, Plan, Step,
+        crds::{self, CrdChange, Listed},
+    },
+};
+
+/// Fails if the plan's changes of CRDs would lose something, or takes them out of a rollback.
+pub(super) async fn guard(
+    context: &Context<'_>,
+    plan: &mut Plan,
+    instance: &Instance,
+    options: &Options,
+) -> Result<(), Failure> {
+    let mut reads = Vec::new();
+    for (at, step) in plan.steps.iter().enumerate() {
+        if crds::is_guarded(options) && crds::is_changed_by(step) {
+            reads.push(async move { Ok((at, read(context, step).await?)) });
+        }
+    }
+    let mut problems = Vec::new();
+    for (at, (change, listed)) in context.unless_stopped(try_join_all(reads)).await? {
+        let loss = change.check(&listed, plan, &instance.manager());
+        problems.extend(crds::settle(plan, at, &change, loss, options).err());
+    }
+    Failure::together(problems)
+}
+
+impl Writer<'_> {
+    /// For a step that is about to update its object.
+    pub(super) async fn recheck_crd(self, step: &Step) -> Result<(), Failure> {
+        let is_crd = step.object().group_kind().is_crd();
+        if !is_crd || !self.context.writes() || !crds::is_guarded(self.options) {
+            return Ok(());
+        }
+        let (change, listed) = read(self.context, step).await?;
+        change.check(&listed, self.plan, &self.instance.manager())
+    }
+}
+
+async fn read(context: &Context<'_>, step: &Step) -> Result<(CrdChange, Listed), Failure> {
+    let (cluster, object) = (&context.cluster, step.object());
+    let stored = cluster.get::<Value>(Kind::Crd.resource(), "", &object.name);
+    let stored = (stored.await).map_err(|error| Failure::from(error).about(object))?;
+    let change = CrdChange {
+        stored: stored.unwrap_or_default(),
+        wanted: step.wanted.manifest.open(),
+    };
+    let mut listed = Listed::new();
+    for (api_version, resource) in change.to_list() {
+        let resources = cluster.list::<Value>(&resource, "", "").await;
+        listed.insert(api_version, resources.map_err(Failure::from));
+    }
+    Ok((change, listed))
+}
