@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Prints the path of each named tool, one a line, installing those that are not there yet.
 #
-#   scripts/tools.sh etcd kube-apiserver kube-controller-manager kubectl helm helm3 opa
+#   scripts/tools.sh etcd kube-apiserver kube-controller-manager kubectl helm helm3 opa promtool
+#   scripts/tools.sh openssl script time
 #   scripts/tools.sh kube-scheduler kubelet kube-proxy containerd containerd-shim-runc-v2 ctr
 #
 # docs/testing.md describes the EARMARK_TEST_* variables that steer it.
@@ -13,6 +14,7 @@ kubernetes_url=${EARMARK_TEST_KUBERNETES_URL:-https://dl.k8s.io/release}
 etcd_url=${EARMARK_TEST_ETCD_URL:-https://github.com/etcd-io/etcd/releases/download}
 helm_url=${EARMARK_TEST_HELM_URL:-https://get.helm.sh}
 opa_url=${EARMARK_TEST_OPA_URL:-https://github.com/open-policy-agent/opa/releases/download}
+prometheus_url=${EARMARK_TEST_PROMETHEUS_URL:-https://github.com/prometheus/prometheus/releases/download}
 
 die() {
   echo "tools.sh: $*" >&2
@@ -43,7 +45,10 @@ describe() {
   case $1 in
     kube-apiserver | kube-controller-manager | kube-scheduler) package=kubernetes-server version=$kubernetes ;;
     kubelet | kube-proxy) package=kubernetes-node version=$kubernetes ;;
-    containerd | containerd-shim-runc-v2 | ctr) package='' version=debian ;;
+    containerd | containerd-shim-runc-v2 | ctr) package='' version=debian deb=containerd ;;
+    openssl | time) package='' version=debian deb=$1 ;;
+    script) package='' version=debian deb=bsdutils ;;
+    promtool) package='' version=2.53.3 deb=promtool ;;
     kubectl) package=kubernetes-client version=$kubernetes ;;
     helm) package=kubernetes-helm version=4.2.0 ;;
     helm3) package=kubernetes-helm version=3.19.0 program=helm ;;
@@ -54,6 +59,8 @@ describe() {
   if [[ $installer == download ]]; then package=; fi
   # conda-forge's newest etcd is too old to run on Arm.
   if [[ $1 == etcd && (-z $package || $arch != amd64) ]]; then package='' version=3.5.21; fi
+  # conda-forge's Prometheus has no promtool.
+  if [[ $1 == promtool && $installer != download ]] && command -v apt-get >/dev/null; then version=debian; fi
 }
 
 # fetch URL CHECKSUMS_URL: downloads and verifies, and sets `file`.
@@ -91,6 +98,12 @@ from_release() {
       tar -xf "$file" -C "$work"
       file=$work/$name/etcd
       ;;
+    promtool)
+      name=prometheus-$version.$os-$arch
+      fetch "$prometheus_url/v$version/$name.tar.gz" "$prometheus_url/v$version/sha256sums.txt"
+      tar -xf "$file" -C "$work"
+      file=$work/$name/promtool
+      ;;
     opa)
       url=$opa_url/v$version/opa_${os}_${arch}
       if [[ $os == linux || $arch == arm64 ]]; then url=${url}_static; fi
@@ -111,11 +124,16 @@ from_conda() {
 
 # Unpacked and not installed, so that no system service comes with it. apt checks what it downloads.
 from_debian() {
-  (cd "$work" && { apt-get download -qq containerd || { apt-get update -qq && apt-get download -qq containerd; }; } && dpkg -x containerd*.deb .) >"$work/log" 2>&1 || {
+  (cd "$work" && { download_deb || { apt-get update -qq && download_deb; }; } && dpkg -x ./*.deb .) >"$work/log" 2>&1 || {
     cat "$work/log" >&2
-    die "could not download Debian's containerd: run apt-get update, or put $program in EARMARK_TEST_BIN"
+    die "could not download Debian's $deb: run apt-get update, or put $program in EARMARK_TEST_BIN"
   }
   file=$work/usr/bin/$program
+}
+
+# Before Debian 13, promtool came with Prometheus.
+download_deb() {
+  apt-get download -qq "$deb" || { [[ $deb == promtool ]] && apt-get download -qq prometheus; }
 }
 
 # The lock is a symbolic link to its holder's process ID: made atomically, and portable, unlike flock.
@@ -150,6 +168,10 @@ provide() {
         ;;
     esac
   fi
+  # Any version of these will do.
+  case $1 in
+    openssl | script | time) if type -P "$1"; then return; fi ;;
+  esac
   path=$cache/$program-$version-$os-$arch/$program
   if [[ ! -x $path ]]; then
     lock

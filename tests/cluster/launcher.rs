@@ -237,16 +237,14 @@ fn a_signal_ends_a_control_plane_that_runs_from_a_given_folder() {
         fs::read_link(dir.join("bin/etcd")).unwrap(),
         bin.path().join("etcd")
     );
-    let children = Cmd::new("pgrep")
-        .args(format!("-P {}", launcher.id()))
-        .ok()
-        .stdout;
-    assert_eq!(children.lines().count(), 3);
+    let children = format!("/proc/{0}/task/{0}/children", launcher.id());
+    let children = fs::read_to_string(children).unwrap();
+    assert_eq!(children.split_whitespace().count(), 3);
 
     kill_process(Pid::from_child(&launcher), Signal::TERM).unwrap();
     launcher.wait().unwrap();
-    for pid in children.lines() {
-        Cmd::new("ps").args(["-p", pid]).fails();
+    for pid in children.split_whitespace() {
+        assert!(!Path::new("/proc").join(pid).exists());
     }
     assert!(!dir.exists());
 }

@@ -229,7 +229,7 @@ fn without_yes_it_shows_the_list_and_asks() {
     let line = format!("{EARMARK} delete {} -n {}", app.id, app.ns);
     let on_terminal = || {
         app.user
-            .command("script")
+            .command(tool("script"))
             .args(["-qec", &line, "/dev/null"])
             .env("TERM", "xterm")
     };

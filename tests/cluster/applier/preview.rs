@@ -103,7 +103,7 @@ fn a_terminal_gets_colour_and_a_bar_unless_no_color_is_set() {
     );
     let on_terminal = || {
         app.user
-            .command("script")
+            .command(tool("script"))
             .args(["-qec", &line, "/dev/null"])
             .env("TERM", "xterm")
     };

@@ -19,7 +19,7 @@ fn dense_objects_are_opened_a_few_at_a_time() {
     };
     let input = stream(&[crd]) + &(0..200).map(dense).collect::<String>();
     let peak = cluster.file("time", "");
-    let timed = cluster.command("time").args("--format %M --output");
+    let timed = cluster.command(tool("time")).args("--format %M --output");
     let report = (timed.arg(&peak).arg(EARMARK))
         .args(format!("apply a -n {} -f - --dry-run -o json", app.ns))
         .stdin(input)

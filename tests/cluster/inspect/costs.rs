@@ -88,7 +88,7 @@ fn costs_follow_the_instance_in_a_namespace_of_5000_large_secrets() {
     let check = |what: &str, args: &str, input: String, code| {
         let (before, report) = (relay.bytes_answered(), cluster.file("time", ""));
         let timed = user
-            .command("time")
+            .command(tool("time"))
             .args("--quiet --format %M --output")
             .arg(&report);
         let args = format!("{what} crowded -n {ns} {args}");

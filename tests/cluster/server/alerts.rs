@@ -39,7 +39,7 @@ fn each_alert_fires_on_its_fault_and_on_no_other() {
     fs::write(folder.path().join("rules.yaml"), rules.to_string()).unwrap();
     fs::write(folder.path().join("tests.yaml"), tests.to_string()).unwrap();
     for command in ["check rules rules.yaml", "test rules tests.yaml"] {
-        let promtool = Cmd::new("promtool").current_dir(&folder);
+        let promtool = Cmd::new(tool("promtool")).current_dir(&folder);
         promtool.args(command).ok().stdout_has("SUCCESS");
     }
 

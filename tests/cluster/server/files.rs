@@ -116,8 +116,10 @@ fn a_key_works_or_the_message_names_the_types_that_do() {
         ("rsa:1024", false),
     ] {
         let certs = cluster.folder();
-        Cmd::new("openssl")
-            .args("req -x509 -nodes -subj /CN=earmark -keyout tls.key -out tls.crt")
+        Cmd::new(tool("openssl"))
+            .args(
+                "req -config /dev/null -x509 -nodes -subj /CN=earmark -keyout tls.key -out tls.crt",
+            )
             .args("-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false -newkey")
             .args(key)
             .current_dir(&certs)
