@@ -61,6 +61,20 @@ pub fn respell(text: &str, error: &ScanError) -> Option<String> {
     })
 }
 
+/// Refuses an unquoted word inside brackets that both versions read, and read differently: `[a:]`
+/// is the text `a:` in 1.1 and a key in 1.2, and `[?a]` a key in 1.1 and the text `?a` in 1.2.
+pub fn check_in_brackets(word: &str, rest: &str) -> Result<(), &'static str> {
+    if word.starts_with('?') {
+        return Err("inside brackets, a word that starts with `?` is ambiguous: put it in quotes");
+    }
+    if [":,", ":]", ":}"].iter().any(|end| rest.starts_with(end)) {
+        return Err(
+            "inside brackets, a word that ends with `:` is ambiguous: put it in quotes, or give the key a value",
+        );
+    }
+    Ok(())
+}
+
 /// Turns `\'` into `'` in the double-quoted scalar that `text` starts with. `None` if it has none.
 fn unescape_apostrophes(text: &str) -> Option<String> {
     let mut chars = text[1..].chars();

@@ -3,7 +3,9 @@
 use std::{borrow::Cow, collections::HashMap};
 
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
+use serde_saphyr::granit_parser::{
+    self, ErrorKind, Event, Parser, ScalarStyle, ScanError, StructureStyle, Tag,
+};
 
 use super::{
     Remark, Stash, count_lines, dialect,
@@ -112,9 +114,30 @@ fn feed(
         open_anchors: Vec::new(),
         documents: Vec::new(),
     };
+    let mut open_brackets = 0_usize;
     for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = event.map_err(Error::Syntax)?;
         let line = line_of(span.start.line());
+        match &event {
+            Event::SequenceStart { style, .. } | Event::MappingStart { style, .. }
+                if *style == StructureStyle::Flow || open_brackets > 0 =>
+            {
+                open_brackets += 1;
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                open_brackets = open_brackets.saturating_sub(1);
+            }
+            Event::Scalar {
+                value,
+                style: ScalarStyle::Plain { .. },
+                ..
+            } if open_brackets > 0 => {
+                let rest = span.end.byte_offset().and_then(|end| text.get(end..));
+                dialect::check_in_brackets(value, rest.unwrap_or_default())
+                    .map_err(|cause| Error::Content(Remark::new(line, cause)))?;
+            }
+            _ => {}
+        }
         feed.take(event, line)
             .map_err(|cause| Error::Content(Remark::new(line, cause)))?;
     }

@@ -51,6 +51,17 @@ fn every_refused_case_names_its_file_and_line() {
 }
 
 #[test]
+fn a_word_in_brackets_that_kubectl_reads_otherwise_is_refused() {
+    let with = |value: &str| tag("").stdin(config_map("a") + &format!("spec: {value}\n"));
+    for value in ["[a:]", "{a:}", "[a:, b]", "[?a]", "{b: [[c], ?a]}"] {
+        refusal(with(value)).stderr_has("is ambiguous: put it in quotes");
+    }
+    for value in ["['a:', '?a']", "{a: }", "[a:b, a?]", "?a", "\n- [b]\n- ?a"] {
+        with(value).ok();
+    }
+}
+
+#[test]
 fn a_repeated_key_warns_and_the_last_wins() {
     let json = r#"{"apiVersion": "v1", "kind": "A", "data": {"kind": "a",
         "kind": "b"}}"#;
