@@ -14,7 +14,7 @@ Examples:
   earmark export web-1 -n shop --skip-kinds secrets > web.yaml
   earmark export web-1 -n shop | earmark apply web-2 -n staging -f -";
 
-/// Print an instance as a bundle that can be applied elsewhere
+/// Print an instance as a bundle that can be applied elsewhere, with the values of its Secrets
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -64,6 +64,9 @@ impl Args {
             )),
         }
         output::manifests(self.output, bundle.objects);
-        Ok(ExitCode::SUCCESS)
+        match bundle.incomplete {
+            Some(failure) => Err(failure.into()),
+            None => Ok(ExitCode::SUCCESS),
+        }
     }
 }

@@ -13,6 +13,8 @@ use crate::{
     model::{Failure, printable},
 };
 
+const UNKNOWN: &str = "unknown";
+
 const EXAMPLES: &str = "\
 Examples:
   earmark usage -n shop
@@ -67,6 +69,9 @@ impl Args {
             UsageFormat::Yaml => output::document(Format::Yaml, &document)?,
             _ if failure.is_some() => {}
             UsageFormat::Csv => output::data(csv(&rows).as_bytes()),
+            UsageFormat::Text if rows.is_empty() && !document.unread.is_empty() => {
+                output::note("nothing that you may list is reserved");
+            }
             UsageFormat::Text if rows.is_empty() => output::note("nothing is reserved"),
             UsageFormat::Text => print(&rows),
         }
@@ -102,8 +107,12 @@ fn print(rows: &[Row]) {
                 millis => format!("{millis}m"),
             }),
             plain(bytes(amounts.memory_bytes)),
-            plain(bytes(amounts.storage_bytes)),
-            plain(amounts.load_balancers),
+            plain(amounts.storage_bytes.map_or(UNKNOWN.into(), bytes)),
+            plain(
+                amounts
+                    .load_balancers
+                    .map_or(UNKNOWN.into(), |count| count.to_string()),
+            ),
             plain(others.join(", ")),
         ]
     };
@@ -145,14 +154,17 @@ fn csv(rows: &[Row]) -> String {
         text += &format!("\n{id},{}", csv_cell(&row.namespace));
         let own = &row.amounts;
         let fixed = [
-            own.pods,
-            own.cpu_millis,
-            own.memory_bytes,
+            Some(own.pods),
+            Some(own.cpu_millis),
+            Some(own.memory_bytes),
             own.storage_bytes,
             own.load_balancers,
         ];
         let others = (extended.keys()).map(|name| *own.extended_resources.get(name).unwrap_or(&0));
-        text.extend(fixed.into_iter().chain(others).map(|n| format!(",{n}")));
+        for figure in fixed.into_iter().chain(others.map(Some)) {
+            text.push(',');
+            text.extend(figure.map(|figure| figure.to_string()));
+        }
     }
     text + "\n"
 }

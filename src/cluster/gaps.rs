@@ -35,10 +35,16 @@ impl Gaps {
         }
     }
 
+    pub fn forbidden(&self) -> impl Iterator<Item = &GroupKind> {
+        self.forbidden.iter().map(|(_, kind)| kind)
+    }
+
     /// Every kind that was not listed, as `Kind.group`, and every group that is down, as `*.group`.
     pub fn names(&self) -> Vec<String> {
-        let forbidden = self.forbidden.iter().map(|(_, kind)| kind);
-        let kinds = forbidden.chain(self.failed.keys()).map(ToString::to_string);
+        let kinds = self
+            .forbidden()
+            .chain(self.failed.keys())
+            .map(ToString::to_string);
         let groups = self.groups_down.iter().map(|group| format!("*.{group}"));
         kinds.chain(groups).collect()
     }

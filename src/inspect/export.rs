@@ -12,10 +12,11 @@ use crate::{
     bundle,
     cluster::{Catalog, Cluster},
     model::{
-        Failure, Kind, KindFilter, Live, ObjectExt, ObjectKey, ObjectRef, Settings,
-        is_namespace_default,
+        Failure, GroupKind, Kind, KindFilter, Live, ObjectExt, ObjectKey, ObjectRef, Reason,
+        Resource, Settings, is_namespace_default,
         links::Link,
         owners::{OwnerGraph, Stored, Tie},
+        some_of,
     },
     plan::order,
     store::record::{Entry, Record},
@@ -26,6 +27,8 @@ pub struct Export {
     /// In an order that can be applied one by one.
     pub objects: Vec<Value>,
     pub warnings: Vec<String>,
+    /// What the bundle lacks, or may lack, of the kinds that were asked for.
+    pub incomplete: Option<Failure>,
 }
 
 /// Fails rather than give a bundle that lacks an object for a passing reason.
@@ -36,25 +39,35 @@ pub async fn export(
     settings: &Settings,
     filter: &KindFilter,
 ) -> Result<Export, Failure> {
-    filter
-        .check(catalog.all().map(|resource| &**resource))
-        .map_err(Failure::bad_input)?;
+    // A group that is down has no known kinds, but can be skipped by its name.
+    let down = catalog.groups_down().map(whole_group).collect::<Vec<_>>();
+    let known = catalog.all().map(|resource| &**resource).chain(&down);
+    filter.check(known).map_err(Failure::bad_input)?;
     let mut survey = survey::take::<Value>(cluster, catalog, query).await;
     let (unknown, ambiguous) = (survey.unknown_instance(query), survey.ambiguous());
     let record = survey.record?;
-    if let Some(failure) = survey.gaps.failure().or(unknown) {
+    let is_wanted = |kind: &GroupKind| {
+        (catalog.preferred(kind).ok()).is_none_or(|resource| filter.admits(resource))
+    };
+    if let Some(failure) = survey.gaps.failure_among(is_wanted).or(unknown) {
         return Err(failure);
     }
-    let mut warnings = survey.gaps.warnings();
-    warnings.extend(survey::ambiguity(query.id, &ambiguous));
-    survey.absent.retain(|absent| {
-        let resource = catalog.preferred(&absent.object.group_kind());
-        resource.ok().is_none_or(|resource| filter.admits(resource))
-    });
+    let mut warnings = Vec::from_iter(survey::ambiguity(query.id, &ambiguous));
+    let mut lacks = Vec::new();
+    let forbidden = some_of(survey.gaps.forbidden().filter(|kind| is_wanted(kind)));
+    if !forbidden.is_empty() {
+        let cause = format!("you may not list {forbidden}");
+        lacks.push(Failure::new(Reason::Forbidden, cause));
+    }
+    for group in down.iter().filter(|group| filter.admits(group)) {
+        let cause = format!("the API group {} is down", group.kind.group);
+        lacks.push(Failure::new(Reason::Unavailable, cause));
+    }
+    (survey.absent).retain(|absent| is_wanted(&absent.object.group_kind()));
     for absent in survey.absent {
         match absent.why {
             Absence::Unknown(failure) => return Err(failure.about(absent.object)),
-            _ => warnings.push(format!("left out {}: it is missing", absent.object)),
+            _ => lacks.push(Failure::new(Reason::NotFound, "it is missing").about(absent.object)),
         }
     }
 
@@ -90,7 +103,18 @@ pub async fn export(
     objects.sort_by_cached_key(|object| {
         (order::usual(&object.group_kind()), object.reference().key())
     });
-    Ok(Export { objects, warnings })
+    let incomplete = Failure::together(lacks).err().map(|failure| {
+        failure.about("the export is incomplete (--only-kinds and --skip-kinds narrow it)")
+    });
+    Ok(Export {
+        objects,
+        warnings,
+        incomplete,
+    })
+}
+
+fn whole_group(group: &str) -> Resource {
+    Resource::new(&format!("{group}/"), "*", "*", true)
 }
 
 /// The members, and whatever else a person or a deployer created.

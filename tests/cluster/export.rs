@@ -236,6 +236,21 @@ fn a_failed_list_gives_no_bundle_and_a_pruned_sets_claim_stays_out() {
     });
     let failed = relay.earmark(&export).code(1);
     assert_eq!(failed.stderr_has("cannot list Secret").stdout, "");
+
+    let relay = HttpRelay::start(cluster, |request| {
+        if request.path.ends_with("/secrets") {
+            return Action::Answer(403, None);
+        }
+        Action::Pass
+    });
+    let partial = relay.earmark(&export).code(1);
+    partial
+        .stderr_has("incomplete")
+        .stderr_has("may not list Secret");
+    assert_eq!(contents(&partial.json()), "ConfigMap/settings");
+    relay.earmark(&export).args("--skip-kinds secrets").ok();
+    cluster.delete(&path("v1", "configmaps", &ns, "settings"));
+    cluster.earmark(&export).code(1).stderr_has("it is missing");
 }
 
 #[test]

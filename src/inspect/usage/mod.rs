@@ -19,16 +19,31 @@ const COUNTED: [Kind; 3] = [Kind::Pod, Kind::VolumeClaim, Kind::Service];
 /// Each list holds a page in memory.
 const LISTS_AT_ONCE: usize = 8;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Amounts {
     pub pods: u64,
     pub cpu_millis: u64,
     pub memory_bytes: u64,
-    pub storage_bytes: u64,
-    pub load_balancers: u64,
+    /// `None` if PersistentVolumeClaims cannot be listed.
+    pub storage_bytes: Option<u64>,
+    /// `None` if Services cannot be listed.
+    pub load_balancers: Option<u64>,
     /// Whatever else Pods request, by its name.
     pub extended_resources: BTreeMap<String, u64>,
+}
+
+impl Default for Amounts {
+    fn default() -> Self {
+        Self {
+            pods: 0,
+            cpu_millis: 0,
+            memory_bytes: 0,
+            storage_bytes: Some(0),
+            load_balancers: Some(0),
+            extended_resources: BTreeMap::new(),
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -85,6 +100,7 @@ pub async fn rows(
         id.or_else(|| recorded.next()).map(str::to_owned)
     };
 
+    let mut unknown = Amounts::default();
     for kind in COUNTED {
         let count = |object: Counted| {
             let amounts = Amounts::of(kind, &object.spec, &object.status);
@@ -98,6 +114,10 @@ pub async fn rows(
             }
             Err(error) if error.is_forbidden() && kind != Kind::Pod => {
                 gaps.add(kind.resource(), error);
+                match kind {
+                    Kind::Service => unknown.load_balancers = None,
+                    _ => unknown.storage_bytes = None,
+                }
             }
             Err(error) if error.is_forbidden() && namespace.is_empty() => {
                 let message = format!("{error}: ask for one namespace with -n");
@@ -109,7 +129,9 @@ pub async fn rows(
     for (namespace, id) in idle_instances(cluster, catalog, namespace, label_key).await {
         sums.add(namespace, Some(id), &Amounts::default());
     }
-    Ok((sums.into_rows(), gaps))
+    let mut rows = sums.into_rows();
+    rows.iter_mut().for_each(|row| row.amounts.add(&unknown));
+    Ok((rows, gaps))
 }
 
 /// The namespace and ID on objects of the kinds that reserve nothing. A kind that cannot be listed
@@ -138,10 +160,10 @@ impl Amounts {
     fn of(kind: Kind, spec: &Spec, status: &Status) -> Self {
         let mut amounts = Self::default();
         match kind {
-            Kind::Service => amounts.load_balancers = (spec.r#type == "LoadBalancer").into(),
+            Kind::Service => amounts.load_balancers = Some((spec.r#type == "LoadBalancer").into()),
             Kind::VolumeClaim => {
                 let request = spec.resources.requests.get("storage");
-                amounts.storage_bytes = request.map_or(0, |own| own.units());
+                amounts.storage_bytes = Some(request.map_or(0, |own| own.units()));
             }
             _ => {
                 if let Some(mut requests) = requests::of_pod(spec, status) {
@@ -167,8 +189,9 @@ impl Amounts {
         add(&mut self.pods, more.pods);
         add(&mut self.cpu_millis, more.cpu_millis);
         add(&mut self.memory_bytes, more.memory_bytes);
-        add(&mut self.storage_bytes, more.storage_bytes);
-        add(&mut self.load_balancers, more.load_balancers);
+        let sum = |own: Option<u64>, more: Option<u64>| Some(own?.saturating_add(more?));
+        self.storage_bytes = sum(self.storage_bytes, more.storage_bytes);
+        self.load_balancers = sum(self.load_balancers, more.load_balancers);
         for (name, units) in &more.extended_resources {
             add(
                 self.extended_resources.entry(name.clone()).or_default(),

@@ -83,8 +83,14 @@ fn the_right_to_list_pods_is_enough_and_what_is_missing_is_named() {
 
     let output = user.earmark(format!("usage -n {ns} -o json")).ok();
     let report = output.stderr_has("may not list").json();
-    let web = row("web".into(), &ns, [1, 1000, 0, 0, 0], json!({}));
+    let mut web = row("web".into(), &ns, [1, 1000, 0, 0, 0], json!({}));
+    web["storageBytes"] = Value::Null;
+    web["loadBalancers"] = Value::Null;
     assert_eq!(report["instances"], json!([web]));
+    let csv = user.earmark(format!("usage -n {ns} -o csv")).ok();
+    csv.stdout_has(&format!("web,{ns},1,1000,0,,\n"));
+    let text = user.earmark(format!("usage -n {ns}")).ok();
+    assert_eq!(text.stdout.matches("unknown").count(), 2);
     assert_eq!(
         report["unread"],
         json!(["PersistentVolumeClaim", "Service"])
