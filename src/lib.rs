@@ -13,6 +13,7 @@ mod install;
 mod model;
 mod pki;
 mod plan;
+mod private_folder;
 mod relabel;
 mod store;
 mod tag;

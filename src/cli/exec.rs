@@ -1,10 +1,4 @@
-use std::{
-    ffi::OsString,
-    fs::{File, Permissions},
-    io::{self, Write},
-    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
-    process::ExitCode,
-};
+use std::{ffi::OsString, fs::File, io, os::unix::process::ExitStatusExt, process::ExitCode};
 
 use anyhow::Context;
 use futures::{Stream, StreamExt, stream};
@@ -23,6 +17,7 @@ use super::{
 use crate::{
     cluster::Impersonation,
     model::{Failure, InstanceId},
+    private_folder::PrivateFolder,
 };
 
 const EXAMPLES: &str = "\
@@ -94,11 +89,12 @@ impl Args {
                 ));
             }
         }
-        supervise(
-            Command::new(program).args(arguments),
-            &profile.kubeconfig(&namespace),
-        )
-        .await
+        let mut command = Command::new(program);
+        // If earmark is killed the kubeconfig goes, and kubectl would turn to the Pod's own cluster.
+        if !profile.is_in_pod() {
+            command.env_remove("KUBERNETES_SERVICE_HOST");
+        }
+        supervise(command.args(arguments), &profile.kubeconfig(&namespace)).await
     }
 }
 
@@ -123,17 +119,14 @@ async fn supervise(command: &mut Command, kubeconfig: &Value) -> anyhow::Result<
         Signal::USR1,
         Signal::USR2,
     ])?;
-    let mut file = tempfile::Builder::new()
-        .prefix("earmark-kubeconfig-")
-        .permissions(Permissions::from_mode(0o600))
-        .tempfile()
+    let mut folder = PrivateFolder::new("earmark-kubeconfig-")
         .context("cannot make a temporary kubeconfig: check TMPDIR")?;
-    file.write_all(kubeconfig.to_string().as_bytes())
+    let file = (folder.add("config", kubeconfig.to_string().as_bytes()))
         .context("cannot write the temporary kubeconfig")?;
     let mut child = command
-        .env("KUBECONFIG", file.path())
+        .env("KUBECONFIG", &file)
         // Terraform's and OpenTofu's providers read these instead.
-        .env("KUBE_CONFIG_PATH", file.path())
+        .env("KUBE_CONFIG_PATH", &file)
         .env_remove("KUBE_CONFIG_PATHS")
         .spawn()
         .map_err(|error| {

@@ -5,14 +5,13 @@ use std::{
     fs::{self, File},
     io,
     os::unix::fs::FileTypeExt,
-    path::Path,
 };
 
 use super::Chart;
-use crate::model::Failure;
+use crate::{model::Failure, private_folder::PrivateFolder};
 
 /// Copies each such file into `folder`, and makes the chart name the copy.
-pub fn copy(chart: &mut Chart, folder: &Path) -> Result<(), Failure> {
+pub fn copy(chart: &mut Chart, folder: &mut PrivateFolder) -> Result<(), Failure> {
     let mut count = 0;
     let mut lasting = |path: &str| {
         let is_pipe = fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo());
@@ -20,13 +19,12 @@ pub fn copy(chart: &mut Chart, folder: &Path) -> Result<(), Failure> {
             return Ok(path.to_owned());
         }
         count += 1;
-        let copy = folder.join(format!("values-{count}"));
-        let copied = File::create(&copy).and_then(|mut copy| match path {
-            "-" => io::copy(&mut io::stdin(), &mut copy),
-            path => io::copy(&mut File::open(path)?, &mut copy),
-        });
-        copied
-            .map(|_| copy.to_string_lossy().into_owned())
+        let name = format!("values-{count}");
+        let copy = match path {
+            "-" => folder.add(&name, io::stdin()),
+            path => File::open(path).and_then(|pipe| folder.add(&name, pipe)),
+        };
+        copy.map(|copy| copy.to_string_lossy().into_owned())
             .map_err(|error| Failure::bad_input(format!("cannot read {path:?}: {error}")))
     };
     for file in &mut chart.values {

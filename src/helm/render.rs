@@ -2,14 +2,11 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, Permissions},
-    io,
-    os::unix::fs::PermissionsExt,
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use serde::Deserialize;
-use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::{
@@ -20,6 +17,7 @@ use crate::{
     bundle::Reader,
     cluster::Connection,
     model::{Failure, Manifest, ObjectExt, Packed},
+    private_folder::PrivateFolder,
 };
 
 const HOW_TO_GET: &str = "see https://helm.sh/docs/intro/install/";
@@ -45,7 +43,7 @@ pub struct Helm {
     connection: Connection,
     major_version: u32,
     /// For what is rendered and for piped values. Only the user can read it.
-    folder: TempDir,
+    folder: PrivateFolder,
 }
 
 #[derive(Default)]
@@ -98,12 +96,8 @@ impl Helm {
                 text.trim()
             )));
         };
-        let folder = tempfile::Builder::new()
-            .prefix("earmark-chart-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir()
-            .map_err(no_room)?;
-        pipes::copy(&mut chart, folder.path())?;
+        let mut folder = PrivateFolder::new("earmark-chart-").map_err(no_room)?;
+        pipes::copy(&mut chart, &mut folder)?;
         Ok(Self {
             chart,
             connection,
@@ -117,7 +111,7 @@ impl Helm {
         target: &Target<'_>,
         reach: &Reach<'_>,
     ) -> Result<Rendered, Failure> {
-        let output = tempfile::tempdir_in(&self.folder).map_err(no_room)?;
+        let output = tempfile::tempdir_in(self.folder.path()).map_err(no_room)?;
         let (chart, folder) = (&self.chart, output.path().to_string_lossy());
         let words = chart.template(self.major_version, &self.connection, target, reach, &folder);
         let printed = run(&words).await?;

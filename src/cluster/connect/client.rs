@@ -65,7 +65,7 @@ pub(super) async fn build(profile: &Profile) -> Result<kube::Client, String> {
     });
     let has_token = sender.credentials.get(None).await?.authorization.is_some();
 
-    // kube adds a password, the token of an `auth-provider`, and the UID and extras to impersonate.
+    // kube adds a password, and the UID and extras to impersonate.
     let mut config = kube::Config::new(server);
     config.auth_info = kube::config::AuthInfo {
         token: None,

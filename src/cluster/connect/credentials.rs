@@ -13,7 +13,7 @@ use rustls::sign::CertifiedKey;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{Profile, plugin, tls};
+use super::{Profile, oidc, plugin, tls};
 
 /// How long a token file's content is used, as in client-go.
 const TOKEN_FILE_LIFE: Duration = Duration::from_secs(60);
@@ -112,6 +112,10 @@ impl Source {
                 (Ok(_), _) => Err(format!("the token file {path} is empty")),
                 (Err(error), _) => Err(format!("cannot read the token file {path}: {error}")),
             };
+        }
+        if token.is_none() && oidc::stored_token(user).is_some() {
+            let (token, expires) = oidc::token(&self.profile).await?;
+            return Credential::new(Some(&token), identity, Some(expires));
         }
         match &user.exec {
             // As in client-go, any other credential keeps the plugin from running.

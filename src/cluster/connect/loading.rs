@@ -5,6 +5,7 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
+use kube::config::{AuthInfo, Cluster};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
@@ -19,6 +20,8 @@ const FILES: [&str; 4] = [
     "/client-key",
     "/tokenFile",
 ];
+
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// A file's path and one of its documents.
 type File = (PathBuf, Value);
@@ -41,9 +44,13 @@ pub(super) fn load(connection: &Connection) -> Result<Profile, String> {
     let current = files.iter().map(|(_, file)| file.text("/current-context"));
     let mut names = connection.context.as_deref().into_iter().chain(current);
     match names.find(|name| !name.is_empty()) {
-        Some(name) => choose(&files, name),
+        Some(name) => Ok(Profile {
+            kubeconfig_flag: connection.kubeconfig.clone(),
+            ..choose(&files, name)?
+        }),
         None if is_in_pod => {
-            let config = kube::Config::incluster().map_err(|error| error.to_string())?;
+            let mut config = kube::Config::incluster().map_err(|error| error.to_string())?;
+            config.default_namespace = pod_namespace().unwrap_or(config.default_namespace);
             Ok(Profile::in_pod(config))
         }
         None if files.is_empty() => {
@@ -87,16 +94,48 @@ fn choose(files: &[File], name: &str) -> Result<Profile, String> {
         entry(files, "context", name)?.ok_or(format!("it has no context {name:?}"))?;
     let cluster = context.text("/cluster");
     let absent = format!("it has no cluster {cluster:?}, which the context {name:?} names");
+    let cluster: Cluster = entry(files, "cluster", cluster)?.ok_or(absent)?;
+    let mut user = entry(files, "user", context.text("/user"))?.unwrap_or_default();
+    if !is_encrypted(&cluster) {
+        user = without_credentials(user);
+    }
+    let namespace = context["namespace"].as_str().map(str::to_owned);
     Ok(Profile {
         name: name.to_owned(),
-        namespace: context["namespace"]
-            .as_str()
-            .unwrap_or("default")
-            .to_owned(),
-        cluster: entry(files, "cluster", cluster)?.ok_or(absent)?,
-        user: entry(files, "user", context.text("/user"))?.unwrap_or_default(),
+        namespace: namespace.or_else(pod_namespace).unwrap_or("default".into()),
+        cluster,
+        user,
         is_in_pod: false,
+        kubeconfig_flag: None,
     })
+}
+
+fn is_encrypted(cluster: &Cluster) -> bool {
+    let server = cluster.server.as_deref().unwrap_or_default();
+    server.to_ascii_lowercase().starts_with("https://")
+}
+
+/// As kubectl does for an `http://` server, such as `kubectl proxy`.
+fn without_credentials(user: AuthInfo) -> AuthInfo {
+    AuthInfo {
+        impersonate: user.impersonate,
+        impersonate_uid: user.impersonate_uid,
+        impersonate_groups: user.impersonate_groups,
+        impersonate_user_extra: user.impersonate_user_extra,
+        ..AuthInfo::default()
+    }
+}
+
+/// The namespace of the Pod that this runs in. client-go knows a Pod by two variables and a token.
+fn pod_namespace() -> Option<String> {
+    let mount = Path::new(SERVICE_ACCOUNT);
+    variable("KUBERNETES_SERVICE_HOST")?;
+    variable("KUBERNETES_SERVICE_PORT")?;
+    if !mount.join("token").is_file() {
+        return None;
+    }
+    let name = variable("POD_NAMESPACE").or(fs::read_to_string(mount.join("namespace")).ok())?;
+    Some(name.trim().to_owned()).filter(|name| !name.is_empty())
 }
 
 /// The first file's entry of that name, whole. Its paths are relative to that file.

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `loading` | Fail on an absent file or a broken unused entry, and take `""` for a value |
 //! | `credentials` | Prefer `token` to `tokenFile`, and send the file's last newline |
+//! | `oidc` | Spend the refresh token, and drop the new one |
 //! | `plugin` | Run the plugin three times, and give it a stdin that is no terminal |
 //! | `tls` | Refuse a version 1 client certificate, and a server whose certificate is its own CA |
 //! | `proxy` | Use `HTTPS_PROXY` for loopback, and read `NO_PROXY` otherwise than Go |
@@ -14,6 +15,7 @@
 mod client;
 mod credentials;
 mod loading;
+mod oidc;
 mod plugin;
 mod profile;
 mod proxy;

@@ -1,6 +1,9 @@
+use std::path::PathBuf;
+
 use kube::config::{self, AuthInfo};
 use serde_json::{Value, json};
 
+use super::oidc;
 use crate::{cluster::Impersonation, model::names::IDENTITY_CLAIM};
 
 /// The context in use, with its cluster and credentials. Its paths are absolute.
@@ -11,6 +14,8 @@ pub struct Profile {
     pub(super) cluster: config::Cluster,
     pub(super) user: AuthInfo,
     pub(super) is_in_pod: bool,
+    /// `--kubeconfig`, by which to read the context again.
+    pub(super) kubeconfig_flag: Option<PathBuf>,
 }
 
 impl Profile {
@@ -25,7 +30,13 @@ impl Profile {
             },
             user: config.auth_info,
             is_in_pod: true,
+            kubeconfig_flag: None,
         }
+    }
+
+    /// Whether it is the Pod's ServiceAccount, for want of a kubeconfig.
+    pub fn is_in_pod(&self) -> bool {
+        self.is_in_pod
     }
 
     /// If it impersonates someone, the one who signs in: it is they who need the rights to.
@@ -50,13 +61,19 @@ impl Profile {
     /// program cannot switch to another.
     pub fn kubeconfig(&self, namespace: &str) -> Value {
         let name = &self.name;
+        let mut user = self.user.clone();
+        // The program would spend the refresh token, and store its successor only in the copy.
+        if let Some(token) = oidc::stored_token(&self.user) {
+            user.token.get_or_insert_with(|| token.into());
+            user.auth_provider = None;
+        }
         json!({
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": name,
             "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}],
             "clusters": [{"name": name, "cluster": self.cluster}],
-            "users": [{"name": name, "user": self.user}],
+            "users": [{"name": name, "user": user}],
         })
     }
 

@@ -1,5 +1,6 @@
 //! Wherever kubectl gets in, earmark does, and as the same user.
 
+mod leaks;
 mod stage;
 
 use std::{
@@ -308,7 +309,7 @@ fn a_plugin_that_prompts_gets_the_terminal() {
     let command = format!("{} {WHO_AM_I}", Path::new(EARMARK).display());
     let on_terminal = desk
         .user
-        .command("script")
+        .command(tool("script"))
         .args(["-qec", &command, "/dev/null"]);
     desk.here(on_terminal, &[])
         .stdin("1234\n")
