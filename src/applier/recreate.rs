@@ -87,13 +87,9 @@ impl Writer<'_> {
             &["metadata", "managedFields"],
             old["metadata"]["managedFields"].clone(),
         );
-        let fate = match outlasting_quota(|| self.post(step, resource, &spare, false)).await {
+        let fate = match outlasting_quota(|| self.post(resource, &spare, false)).await {
             Ok(()) => "the old one was put back".to_owned(),
             Err(second) => {
-                let second = match resource.kind.is_secret() {
-                    true => crate::plan::secret::scrubber(&spare)(&second.message),
-                    false => second.message,
-                };
                 format!("the old one was deleted and could not be put back: {second}")
             }
         };
@@ -139,10 +135,10 @@ impl Writer<'_> {
         old: &Value,
     ) -> Result<(), Failure> {
         let new = self.outgoing(step, None);
-        if let Err(error) = self.post(step, resource, &new, true).await {
+        if let Err(error) = self.post(resource, &new, true).await {
             let is_for_the_old_one = match &error.refusal {
                 Refusal::Stale | Refusal::Allocated => true,
-                Refusal::OverQuota(wanted) => match self.post(step, resource, old, true).await {
+                Refusal::OverQuota(wanted) => match self.post(resource, old, true).await {
                     Err(ApiError {
                         refusal: Refusal::OverQuota(freed),
                         ..
@@ -184,16 +180,15 @@ impl Writer<'_> {
 
     async fn post(
         self,
-        step: &Step,
         resource: &Resource,
         object: &Value,
         dry_run: bool,
     ) -> Result<(), ApiError> {
-        let ((cluster, redact), manager) =
-            (self.with_secrets_redacted(step), self.instance.manager());
+        let cluster = &self.context.cluster;
+        let manager = self.instance.manager();
         let created =
             cluster.create::<Stub>(resource, object, Write::by(&manager).dry_run(dry_run));
-        created.await.map(drop).map_err(redact)
+        created.await.map(drop)
     }
 }
 

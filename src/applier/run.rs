@@ -5,9 +5,9 @@ use jiff::Timestamp;
 
 use super::{Context, Mode, execute::Executor, read, write::Writer};
 use crate::{
-    cluster::{ApiError, Catalog},
+    cluster::Catalog,
     model::{Failure, Reason, some_of},
-    plan::{self, Action, Bundle, Change, Event, Instance, Options, Plan, history, secret},
+    plan::{self, Action, Bundle, Change, Event, Instance, Options, Plan, history},
     store::{
         lock::{self, Lock},
         record::{self, Stored},
@@ -246,10 +246,7 @@ impl Run {
             revision::save(&context.cluster, record, number, &content),
             revision::user(&context.cluster)
         );
-        let redacted = |error: ApiError| {
-            Failure::new(error.reason, secret::scrub_bytes(&error.message, &content))
-        };
-        let pieces = match saved.map_err(redacted) {
+        let pieces = match saved.map_err(Failure::from) {
             // For want of a right, or by a policy or a quota.
             Err(failure) if matches!(failure.reason, Reason::Forbidden | Reason::Invalid) => {
                 context.warn(format!(

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::write::Writer;
 use crate::{
-    cluster::{ApiError, Cluster, Refusal, Shape, Write},
+    cluster::{ApiError, Refusal, Shape, Write},
     model::{ObjectExt, Resource},
-    plan::{Step, secret},
+    plan::Step,
 };
 
 /// How long the API server's own caches may lag behind an earlier stage.
@@ -47,26 +48,27 @@ impl Sender<'_> {
     }
 
     pub async fn send<T: Shape>(self, verb: Verb, object: &Value) -> Result<T, ApiError> {
-        let (writer, resource, started) = (self.writer, self.resource, Instant::now());
-        let (cluster, redact) = writer.with_secrets_redacted(self.step);
+        let cluster = &self.writer.context.cluster;
         let write = Write::by(self.manager).dry_run(self.dry_run).strict();
-        loop {
-            let outcome = match verb {
-                Verb::Apply => cluster.apply(resource, object, write).await,
-                Verb::Create => cluster.create(resource, object, write).await,
-                Verb::Replace => cluster.replace(resource, object, write).await,
-            };
-            match outcome {
-                // The others follow an apply, which has waited.
-                Err(error)
-                    if matches!(verb, Verb::Apply)
-                        && writer.context.writes()
-                        && started.elapsed() < LAG
-                        && writer.is_early(&error, resource) => {}
-                outcome => return outcome.map_err(redact),
+        let send = || async {
+            match verb {
+                Verb::Apply => cluster.apply(self.resource, object, write).await,
+                Verb::Create => cluster.create(self.resource, object, write).await,
+                Verb::Replace => cluster.replace(self.resource, object, write).await,
             }
-            sleep(LAG_PAUSE).await;
-        }
+        };
+        let started = Instant::now();
+        // A create or a replace comes only after an apply, which has waited out the lag already.
+        let is_lagging = |error: &ApiError| {
+            matches!(verb, Verb::Apply)
+                && self.writer.context.writes()
+                && started.elapsed() < LAG
+                && self.writer.is_early(error, self.resource)
+        };
+        let pauses = ConstantBuilder::new().with_delay(LAG_PAUSE);
+        send.retry(pauses.without_max_times())
+            .when(is_lagging)
+            .await
     }
 
     /// An apply, or a plain create of what only that takes, such as a list with a repeated key.
@@ -84,30 +86,6 @@ impl Sender<'_> {
 }
 
 impl Writer<'_> {
-    /// A client whose warnings quote none of a Secret's values, and what does the same for its errors.
-    pub(super) fn with_secrets_redacted(
-        self,
-        step: &Step,
-    ) -> (Cluster, impl Fn(ApiError) -> ApiError + use<>) {
-        let (cluster, is_secret) = (
-            &self.context.cluster,
-            step.object().group_kind().is_secret(),
-        );
-        let scrub = is_secret.then(|| secret::scrubber(&step.wanted.manifest.open()));
-        let cluster = scrub.clone().map_or_else(
-            || cluster.clone(),
-            |scrub| cluster.rewording_warnings(scrub),
-        );
-        let redact = move |error: ApiError| match &scrub {
-            Some(scrub) => ApiError {
-                message: scrub(&error.message),
-                ..error
-            },
-            None => error,
-        };
-        (cluster, redact)
-    }
-
     /// Whether the refusal may only mean that the API server has not caught up with an earlier stage.
     pub(super) fn is_early(self, error: &ApiError, resource: &Resource) -> bool {
         error.refusal == Refusal::LacksDependency

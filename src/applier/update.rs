@@ -237,7 +237,7 @@ impl Writer<'_> {
     ) -> Result<T, ApiError> {
         let (object, mut patch) = (step.object(), json!({"metadata": metadata}));
         patch.put(&["metadata", "uid"], current.uid.as_str());
-        let (cluster, redact) = self.with_secrets_redacted(step);
+        let cluster = &self.context.cluster;
         let patched = cluster.patch::<T>(
             resource,
             &object.namespace,
@@ -245,7 +245,7 @@ impl Writer<'_> {
             Patch::Merge(&patch),
             Write::by(manager),
         );
-        patched.await.map_err(redact)
+        patched.await
     }
 
     /// Whether the manifest is the one last written.

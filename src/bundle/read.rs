@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{
     MAX_REMARKS, Remark, Stash, count_lines, json, limits::Budget, objects, tree::Document, yaml,
 };
-use crate::model::{Failure, Manifest, ObjectExt, Origin, Packed};
+use crate::model::{Failure, Manifest, ObjectExt, Origin, Packed, scrub};
 
 /// Reads any number of files under one set of limits, and gathers the errors of all.
 #[derive(Debug, Default)]
@@ -83,9 +83,13 @@ impl Reader {
         Failure::together(self.errors).map(|()| (self.manifests, self.stash))
     }
 
-    /// What could be read and sent to a cluster, and the errors.
+    /// What could be read and sent to a cluster, and the errors. From here on, no message shows a
+    /// value of its Secrets.
     pub fn finish_packed(self) -> (Vec<Manifest<Packed>>, Vec<Failure>) {
-        self.into_parts(|object| Packed::from(&object))
+        self.into_parts(|object| {
+            scrub::learn(&object);
+            Packed::from(&object)
+        })
     }
 
     /// Nothing counts as read once reading has stopped.

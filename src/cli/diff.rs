@@ -127,7 +127,7 @@ fn show(object: &ObjectRef, [before, after]: [Option<String>; 2]) {
                 ChangeTag::Insert => Colour::Green,
                 ChangeTag::Equal => Colour::Plain,
             };
-            output::spans(&[(
+            output::verbatim(&[(
                 colour,
                 &format!("{}{}", change.tag(), change.value().trim_end_matches('\n')),
             )]);

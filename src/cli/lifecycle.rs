@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     applier::{Context, Mode, Notice},
-    model::{Failure, InstanceId, ObjectExt, Reason, printable},
+    model::{Failure, InstanceId, ObjectExt, Reason, printable, scrub},
     plan::{Action, Change, HookChoice, guard::Consent},
 };
 
@@ -75,7 +75,7 @@ impl HookArgs {
 
 #[derive(clap::Args, Default)]
 pub struct PatienceArgs {
-    /// The longest of any one wait: for the lock, for readiness, for a removal
+    /// The longest of any one wait: for the lock, for readiness, for a removal, for an API server that is away
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
     timeout: Duration,
     /// How long the lock of a killed run holds up the next
@@ -104,8 +104,14 @@ impl PatienceArgs {
         mode: Mode,
         listener: Listener<'a>,
     ) -> Context<'a> {
+        scrub::learn_name(id.as_str());
+        scrub::learn_name(&session.namespace);
+        let longest_outage = match mode {
+            Mode::Write => self.timeout,
+            _ => Duration::ZERO,
+        };
         Context {
-            cluster: session.cluster.clone(),
+            cluster: session.cluster.outlasting(longest_outage),
             catalog: session.catalog.clone(),
             settings: session.settings.clone(),
             is_installed: session.is_installed,
@@ -190,7 +196,7 @@ impl Report {
             fields
                 .into_iter()
                 .for_each(|(key, value)| line.put(&[&key], value));
-            output::data(format!("{line}\n").as_bytes());
+            output::json_line(line);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Results go to stdout; progress, warnings and errors to stderr. Text from objects and servers is
-//! escaped here, so that it cannot drive the terminal.
+//! escaped here, so that it cannot drive the terminal, and scrubbed of Secrets' values. Only [`data`],
+//! [`manifests`] and [`verbatim`] print what they are given.
 
 use std::{
     borrow::Cow,
@@ -11,7 +12,10 @@ use std::{
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
-use crate::{bundle, model::printable};
+use crate::{
+    bundle,
+    model::{printable, scrub},
+};
 
 /// The first failure to write a result. Work goes on: a closed pipe must not cut an apply short.
 static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
@@ -57,6 +61,22 @@ pub fn data(bytes: &[u8]) {
 
 /// One document in a format for programs. Does nothing for [`Format::Text`].
 pub fn document(format: Format, value: &impl Serialize) -> anyhow::Result<()> {
+    // A large report takes many times its size as a `Value`.
+    if format == Format::Text || !scrub::knows_values() {
+        return serialise(format, value);
+    }
+    let mut report = serde_json::to_value(value)?;
+    scrub::report(&mut report);
+    serialise(format, &report)
+}
+
+/// One line of JSON.
+pub fn json_line(mut report: serde_json::Value) {
+    scrub::report(&mut report);
+    data(format!("{report}\n").as_bytes());
+}
+
+fn serialise(format: Format, value: &impl Serialize) -> anyhow::Result<()> {
     match format {
         Format::Text => {}
         Format::Json => data((serde_json::to_string_pretty(value)? + "\n").as_bytes()),
@@ -80,6 +100,15 @@ pub fn line(text: &str) {
 
 /// One line of results, coloured on a terminal.
 pub fn spans(spans: &[(Colour, &str)]) {
+    let texts: Vec<_> = spans.iter().map(|(_, text)| scrub::text(text)).collect();
+    let colours = spans.iter().map(|(colour, _)| *colour);
+    verbatim(&Vec::from_iter(
+        colours.zip(texts.iter().map(AsRef::as_ref)),
+    ));
+}
+
+/// A line of a diff. It is a manifest's own text, in which a Secret's fields are masked already.
+pub fn verbatim(spans: &[(Colour, &str)]) {
     static COLOURED: LazyLock<bool> = LazyLock::new(|| wants_colour(&io::stdout()));
     let mut line: String = spans
         .iter()
@@ -144,6 +173,7 @@ pub fn end_progress() {
 
 fn to_stderr(colour: Colour, prefix: &str, text: &str) {
     let prefix = paint(colour, prefix, wants_colour(&io::stderr()));
+    let text = scrub::text(text);
     let lines: Vec<_> = text.split('\n').map(printable).collect();
     let text = format!("{prefix}{}\n", lines.join("\n"));
     // There is nowhere left to report a failure to.

@@ -29,6 +29,8 @@ impl Cluster {
                         continue;
                     };
                     catalog.add(Resource {
+                        has_status_subresource: (served.subresources.iter())
+                            .any(|one| one.subresource == "status"),
                         short_names: served.short_names,
                         verbs: served.verbs.unwrap_or_default(),
                         ..Resource::new(
@@ -90,4 +92,11 @@ struct Served {
     scope: String,
     short_names: Vec<String>,
     verbs: Option<Vec<String>>,
+    subresources: Vec<Subresource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Subresource {
+    subresource: String,
 }

@@ -1,15 +1,18 @@
-//! One request: throttled, timed, and retried a bounded number of times.
+//! One request: throttled, timed, retried a few times, and sent again after an outage.
 
 use std::{io::Read, sync::Arc, time::Duration};
 
+use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use http::{HeaderMap, Method, header};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::Instant;
 
-use super::{ApiError, error::with_causes, throttle::Throttle};
-use crate::model::Reason;
+use super::{ApiError, error::with_causes, outage::Observed, throttle::Throttle};
+use crate::model::{Reason, scrub};
 
-const ATTEMPTS: u32 = 8;
+const RETRIES: usize = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
@@ -21,7 +24,10 @@ pub struct Cluster {
     client: kube::Client,
     throttle: Arc<Throttle>,
     request_timeout: Duration,
-    attempts: u32,
+    retries: usize,
+    /// How long to wait for an API server that is away.
+    pub(super) longest_outage: Duration,
+    pub(super) observed: Arc<Observed>,
     compresses: bool,
     on_warning: WarningSink,
 }
@@ -32,6 +38,30 @@ pub(super) struct Call<'a> {
     pub accept: &'a str,
     /// The content type and the content.
     pub body: Option<(&'a str, Bytes)>,
+    /// The content, if it is a Secret, whose values the answer may quote.
+    pub secret: Option<&'a Value>,
+}
+
+impl Call<'_> {
+    fn scrub(&self, answer: String) -> String {
+        match self.secret {
+            Some(secret) => scrub::answer(&answer, secret),
+            None => answer,
+        }
+    }
+}
+
+/// One try that failed.
+pub(super) struct Failed {
+    pub error: ApiError,
+    /// How long the server asked to be left alone.
+    retry_after: Duration,
+}
+
+impl Failed {
+    fn may_pass(&self) -> bool {
+        self.error.is_transient() && self.retry_after <= LONGEST_RETRY_AFTER
+    }
 }
 
 /// A successful response.
@@ -63,7 +93,9 @@ impl Cluster {
             client,
             throttle: Arc::new(Throttle::new()),
             request_timeout,
-            attempts: ATTEMPTS,
+            retries: RETRIES,
+            longest_outage: Duration::ZERO,
+            observed: Arc::default(),
             compresses,
             on_warning: Arc::new(|_| {}),
         }
@@ -87,13 +119,22 @@ impl Cluster {
         }
     }
 
-    /// A client that rewords those warnings first.
-    pub fn rewording_warnings(
-        &self,
-        reword: impl Fn(&str) -> String + Send + Sync + 'static,
-    ) -> Self {
-        let sink = self.on_warning.clone();
-        self.warning_to(move |warning| sink(&reword(warning)))
+    pub(super) fn warn(&self, text: &str) {
+        (self.on_warning)(text);
+    }
+
+    /// A client whose requests wait this long for an API server that is away.
+    pub fn outlasting(&self, longest_outage: Duration) -> Self {
+        Self {
+            longest_outage,
+            ..self.clone()
+        }
+    }
+
+    /// The API server's clock at its last answer, to the second.
+    pub fn server_time(&self) -> jiff::Timestamp {
+        let date = self.observed.get().date;
+        date.unwrap_or_else(jiff::Timestamp::now)
     }
 
     /// A client whose requests never queue behind this one's.
@@ -107,7 +148,8 @@ impl Cluster {
     /// A client that tries each request once, for at most `timeout`.
     pub fn impatient(&self, timeout: Duration) -> Self {
         Self {
-            attempts: 1,
+            retries: 0,
+            longest_outage: Duration::ZERO,
             request_timeout: timeout,
             ..self.clone()
         }
@@ -119,35 +161,53 @@ impl Cluster {
     }
 
     pub(super) async fn send(&self, call: Call<'_>) -> Result<Reply, ApiError> {
-        let mut attempt = 1;
-        loop {
-            let permit = self.throttle.admit().await;
-            let (result, retry_after) = self.send_once(&call).await;
-            drop(permit);
-            let error = match result {
-                Ok(reply) => {
-                    self.throttle.widen();
-                    return Ok(reply);
-                }
-                Err(error) => error,
-            };
-            if error.code == Some(429) {
-                self.throttle.narrow();
-            }
-            if !error.is_transient()
-                || attempt >= self.attempts
-                || retry_after > LONGEST_RETRY_AFTER
-            {
-                return Err(error);
-            }
-            let backoff = (FIRST_PAUSE * (1 << (attempt - 1))).mul_f64(0.5 + fastrand::f64() / 2.0);
-            tokio::time::sleep(retry_after + backoff).await;
-            attempt += 1;
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(FIRST_PAUSE)
+            .with_max_times(self.retries)
+            .with_jitter();
+        let mut outcome = (|| self.attempt(&call))
+            .retry(pauses)
+            .when(Failed::may_pass)
+            .adjust(|failed, pause| Some(pause? + failed.retry_after))
+            .await;
+        let mut may_wait = !self.longest_outage.is_zero();
+        while let Err(failed) = &outcome
+            && may_wait
+            && failed.retry_after <= LONGEST_RETRY_AFTER
+            && self.may_be_outage(&failed.error)
+        {
+            // A server that is found well may have come back just now, so it too gets one more try.
+            tokio::time::sleep(failed.retry_after).await;
+            may_wait = self.await_return().await;
+            outcome = self.attempt(&call).await;
         }
+        outcome.map_err(|failed| failed.error)
     }
 
-    /// The outcome of one try, and how long the server asked to be left alone.
-    async fn send_once(&self, call: &Call<'_>) -> (Result<Reply, ApiError>, Duration) {
+    /// One try, which the throttle learns from.
+    pub(super) async fn attempt(&self, call: &Call<'_>) -> Result<Reply, Failed> {
+        let _permit = self.throttle.admit().await;
+        let outcome = self.send_once(call).await;
+        let mut observed = self.observed.get();
+        match &outcome {
+            Ok(reply) => {
+                self.throttle.widen();
+                observed.date = reply.date;
+                // A server that has lost its storage still answers some reads.
+                if call.method != Method::GET {
+                    observed.away_since = None;
+                }
+            }
+            Err(Failed { error, .. }) if error.code == Some(429) => self.throttle.narrow(),
+            Err(Failed { error, .. }) if error.code.is_none() && error.is_transient() => {
+                observed.last_unreachable = Some(Instant::now());
+            }
+            Err(_) => {}
+        }
+        outcome
+    }
+
+    async fn send_once(&self, call: &Call<'_>) -> Result<Reply, Failed> {
         let limit = if self.request_timeout.is_zero() {
             Duration::MAX
         } else {
@@ -162,24 +222,26 @@ impl Cluster {
                     format!("the API server did not answer within {limit}"),
                 ))
             });
-        let (head, body) = match exchanged {
-            Ok(response) => response,
-            Err(error) => return (Err(error), Duration::ZERO),
-        };
+        let (head, body) = exchanged.map_err(|error| Failed {
+            error,
+            retry_after: Duration::ZERO,
+        })?;
         if call.method != Method::GET {
-            warnings(&head.headers).for_each(|warning| (self.on_warning)(&warning));
+            warnings(&head.headers).for_each(|warning| self.warn(&call.scrub(warning)));
         }
         let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
         if head.status.is_success() {
             let parser = jiff::fmt::rfc2822::DateTimeParser::new();
             let date = text(header::DATE).and_then(|date| parser.parse_timestamp(date).ok());
-            return (Ok(Reply { body, date }), Duration::ZERO);
+            return Ok(Reply { body, date });
         }
         let seconds = text(header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
-        (
-            Err(ApiError::from_response(head.status, &body)),
-            Duration::from_secs(seconds.unwrap_or(0)),
-        )
+        let mut error = ApiError::from_response(head.status, &body);
+        error.message = call.scrub(error.message);
+        Err(Failed {
+            error,
+            retry_after: Duration::from_secs(seconds.unwrap_or(0)),
+        })
     }
 
     async fn exchange(&self, call: &Call<'_>) -> Result<(http::response::Parts, Bytes), ApiError> {

@@ -26,10 +26,20 @@ impl Cluster {
             let name = name.replace(',', r"\,").replace('=', r"\=");
             selector += &format!(",involvedObject.name={name}");
         }
+        self.events(namespace, &selector, keep).await
+    }
+
+    /// The Events of a namespace that match a field selector, and that `keep` accepts.
+    pub async fn events(
+        &self,
+        namespace: &str,
+        selector: &str,
+        keep: &(dyn Fn(&Value) -> bool + Sync),
+    ) -> Result<Vec<Value>, ApiError> {
         let (mut events, mut next, limit) = (Vec::new(), String::new(), PAGE_SIZE.to_string());
         loop {
             let query = [
-                ("fieldSelector", &*selector),
+                ("fieldSelector", selector),
                 ("limit", &limit),
                 ("continue", &next),
             ];

@@ -7,7 +7,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{ApiError, Cluster, Reply, transport::Call};
-use crate::model::{ObjectExt, Packed, Resource, Stub};
+use crate::model::{ObjectExt, Packed, Resource, Stub, scrub};
 
 const JSON: &str = "application/json";
 pub(super) const PAGE_SIZE: usize = 500;
@@ -28,9 +28,16 @@ pub trait Shape: DeserializeOwned + Clone {
 
     /// Fills in what a list leaves out of its items.
     fn complete(&mut self, _resource: &Resource) {}
+
+    /// Notes the values of a Secret, so that no message shows them.
+    fn learn(&self) {}
 }
 
 impl Shape for Value {
+    fn learn(&self) {
+        scrub::learn(self);
+    }
+
     fn own_name(&self) -> &str {
         self.name()
     }
@@ -42,6 +49,10 @@ impl Shape for Value {
 }
 
 impl Shape for Packed {
+    fn learn(&self) {
+        scrub::learn(&self.open());
+    }
+
     fn own_name(&self) -> &str {
         self.head().name()
     }
@@ -151,6 +162,7 @@ impl Cluster {
             path,
             accept,
             body: None,
+            secret: None,
         })
         .await
     }
@@ -163,7 +175,7 @@ impl Cluster {
         name: &str,
     ) -> Result<Option<T>, ApiError> {
         let reply = self.get_reply::<T>(resource, namespace, name).await?;
-        reply.map(|reply| reply.parse()).transpose()
+        reply.map(|reply| object_in(&reply, resource)).transpose()
     }
 
     /// Like [`Self::get`], unparsed and with the server's clock.
@@ -242,6 +254,9 @@ impl Cluster {
         let list: List<T> = reply.parse()?;
         let mut items = list.items.unwrap_or_default();
         items.iter_mut().for_each(|item| item.complete(resource));
+        if resource.kind.is_secret() {
+            items.iter().for_each(T::learn);
+        }
         Ok(Page {
             items,
             next: list.metadata.r#continue,
@@ -292,11 +307,18 @@ impl Cluster {
         let mut query = write.strict().query();
         query.push(("force", "true"));
         let path = url(resource, object.namespace(), Some(object.name()), &query);
-        self.write(Method::PATCH, path, "application/apply-patch+yaml", object)
-            .await
+        self.write(
+            resource,
+            Method::PATCH,
+            path,
+            "application/apply-patch+yaml",
+            object,
+        )
+        .await
     }
 
-    /// A retry after a lost reply can report a conflict with the object that it made itself.
+    /// A retry after a lost reply reports a conflict with the object that it made itself. Each caller
+    /// answers a conflict by reading the object, and asking whose it is.
     pub async fn create<T: Shape>(
         &self,
         resource: &Resource,
@@ -304,7 +326,7 @@ impl Cluster {
         write: Write<'_>,
     ) -> Result<T, ApiError> {
         let path = url(resource, object.namespace(), None, &write.query());
-        self.write(Method::POST, path, JSON, object).await
+        self.write(resource, Method::POST, path, JSON, object).await
     }
 
     /// Replaces an object, provided that its `resourceVersion` is still the stored one.
@@ -320,7 +342,7 @@ impl Cluster {
             Some(object.name()),
             &write.query(),
         );
-        self.write(Method::PUT, path, JSON, object).await
+        self.write(resource, Method::PUT, path, JSON, object).await
     }
 
     pub async fn patch<T: Shape>(
@@ -336,7 +358,8 @@ impl Cluster {
             Patch::Json(content) => ("application/json-patch+json", content),
         };
         let path = url(resource, namespace, Some(name), &write.query());
-        self.write(Method::PATCH, path, content_type, content).await
+        self.write(resource, Method::PATCH, path, content_type, content)
+            .await
     }
 
     /// Deletes an object if it meets `preconditions` (`uid`, `resourceVersion`). True if it is known
@@ -352,7 +375,7 @@ impl Cluster {
         let options = json!({"preconditions": preconditions, "propagationPolicy": propagation});
         let path = url(resource, namespace, Some(name), &[]);
         match self
-            .write::<Value>(Method::DELETE, path, JSON, &options)
+            .write::<Value>(resource, Method::DELETE, path, JSON, &options)
             .await
         {
             Ok(reply) => Ok(reply.text("/kind") == "Status"),
@@ -363,21 +386,32 @@ impl Cluster {
 
     async fn write<T: Shape>(
         &self,
+        resource: &Resource,
         method: Method,
         path: String,
         content_type: &str,
         content: &Value,
     ) -> Result<T, ApiError> {
         let body = Some((content_type, as_json_and_yaml(content).into()));
-        self.send(Call {
+        let secret = resource.kind.is_secret().then_some(content);
+        secret.into_iter().for_each(scrub::learn);
+        let call = Call {
             method,
             path,
             accept: T::ACCEPT_ONE,
             body,
-        })
-        .await?
-        .parse()
+            secret,
+        };
+        object_in(&self.send(call).await?, resource)
     }
+}
+
+fn object_in<T: Shape>(reply: &Reply, resource: &Resource) -> Result<T, ApiError> {
+    let object: T = reply.parse()?;
+    if resource.kind.is_secret() {
+        object.learn();
+    }
+    Ok(object)
 }
 
 /// The server reads an apply's body as YAML, which folds or refuses characters that JSON leaves raw.

@@ -11,10 +11,10 @@ mod workloads;
 use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub use self::overrides::{check_annotations, has_override};
-use crate::model::{GroupKind, Kind, ObjectExt, Trait};
+use crate::model::{GroupKind, Kind, ObjectExt, Trait, names::READY_WHEN_ANNOTATION};
 
 /// Ordered from best to worst: a group is as healthy as its greatest state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -84,6 +84,15 @@ pub fn has_status(kind: &GroupKind) -> bool {
     kind.has(Trait::HasStatus)
 }
 
+/// Whether it is a custom resource with nothing in its status, and no annotation says when it is ready.
+pub fn is_unreported(object: &Value) -> bool {
+    let status = &object["status"];
+    let is_empty = status.is_null() || status.as_object().is_some_and(Map::is_empty);
+    is_empty
+        && object.group_kind().is_custom()
+        && object.annotation(READY_WHEN_ANNOTATION).is_none()
+}
+
 /// The StorageClass that [`assess`] needs for this object, if it is a pending claim.
 pub fn class_needed(object: &Value) -> Option<&str> {
     let is_pending_claim =
@@ -133,7 +142,7 @@ fn volume_claim(claim: &Value, classes: &StorageClasses) -> Health {
         .annotation("volume.kubernetes.io/selected-node")
         .is_some();
     match classes.get(name) {
-        None => State::Ready.because(format!("pending; cannot read StorageClass {name}")),
+        None => State::Progressing.because(format!("pending; cannot read StorageClass {name}")),
         Some(None) => State::Progressing.because(format!(
             "waiting for a volume; StorageClass {name} does not exist"
         )),

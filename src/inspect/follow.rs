@@ -146,6 +146,7 @@ impl Waiter<'_> {
             .unsteady(cluster, &seen)
             .await
             .is_empty();
+        let is_steady = is_steady && !report.rows().any(|row| row.awaits_first_status(cluster));
         let ending = match report.health() {
             Some(State::Ready) if !is_steady && !is_late => return Step::Pause(Extent::Present),
             Some(State::Ready) if observer.last_read == Extent::All => return Step::Return(None),

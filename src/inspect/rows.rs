@@ -22,6 +22,8 @@ pub enum Verdict {
     Reached(Health),
     /// A ReplicaSet that has no Pods and wants none.
     Idle(Health),
+    /// A custom resource with no status.
+    Unreported(Health),
     /// A pending PersistentVolumeClaim, whose StorageClass is yet to be read.
     Deferred(Box<Value>),
 }
@@ -39,9 +41,12 @@ impl Detail for Verdict {
         let is_idle = object.group_kind().is(Kind::ReplicaSet)
             && object["spec"]["replicas"] == 0
             && health.state == State::Ready;
-        match is_idle {
-            true => Self::Idle(health),
-            false => Self::Reached(health),
+        if is_idle {
+            Self::Idle(health)
+        } else if health::is_unreported(&object) {
+            Self::Unreported(health)
+        } else {
+            Self::Reached(health)
         }
     }
 }
@@ -55,6 +60,7 @@ pub struct Row {
     pub parent: Option<usize>,
     /// A ReplicaSet at 0/0.
     pub is_idle: bool,
+    is_unreported: bool,
     /// Empty unless it was asked for.
     pub explanation: Explanation,
     /// False where an owner speaks for it: a Job can succeed after one of its Pods has failed.
@@ -102,7 +108,9 @@ pub(super) fn of(
         rows.push(Row {
             object: item.reference(),
             health: match &item.detail {
-                Some(Verdict::Reached(health) | Verdict::Idle(health)) => health.clone(),
+                Some(
+                    Verdict::Reached(health) | Verdict::Idle(health) | Verdict::Unreported(health),
+                ) => health.clone(),
                 Some(Verdict::Deferred(claim)) => health::assess(claim, classes),
                 None if item.metadata.is_terminating() => {
                     Health::terminating(&item.metadata.finalizers)
@@ -112,6 +120,7 @@ pub(super) fn of(
             created_at: item.metadata.creation_timestamp,
             parent: place.parent.map(|parent| positions[parent]),
             is_idle: matches!(item.detail, Some(Verdict::Idle(_))),
+            is_unreported: matches!(item.detail, Some(Verdict::Unreported(_))),
             explanation: Explanation::default(),
             counts: !(has_speaker && item.kind().has(Trait::Replaceable)),
             resource: Some(item.resource.clone()),
@@ -156,6 +165,7 @@ impl Row {
             created_at: None,
             parent: None,
             is_idle: false,
+            is_unreported: false,
             explanation: Explanation::default(),
             counts: true,
             resource: None,
@@ -165,6 +175,11 @@ impl Row {
     /// Whether it keeps the instance from being ready.
     pub fn is_pending(&self) -> bool {
         self.counts && self.health.state != State::Ready
+    }
+
+    pub(super) fn awaits_first_status(&self, cluster: &Cluster) -> bool {
+        let is_due = |resource| wait::first_status::is_due(cluster, resource, self.created_at);
+        self.is_unreported && self.resource.as_deref().is_some_and(is_due)
     }
 
     /// `None` for a member that was not found.

@@ -100,11 +100,37 @@ impl Catalog {
         self.down.insert(group);
     }
 
-    /// Adds a version of a kind, after those that are known.
+    /// Adds a version of a kind, after those that are known. Where two resources serve one kind, as
+    /// OpenShift's `processedtemplates` and `templates` do, the one that stores objects counts.
     pub fn add(&mut self, resource: Resource) {
-        self.kinds
-            .entry(resource.kind.clone())
-            .or_default()
-            .push(Arc::new(resource));
+        let stores = |one: &Resource| (one.supports("list"), one.supports("patch"));
+        let versions = self.kinds.entry(resource.kind.clone()).or_default();
+        match (versions.iter_mut()).find(|known| known.api_version == resource.api_version) {
+            Some(known) if stores(&resource) > stores(known) => *known = Arc::new(resource),
+            Some(_) => {}
+            None => versions.push(Arc::new(resource)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_two_resources_of_a_kind_the_stored_one_counts() {
+        const VERSION: &str = "template.openshift.io/v1";
+        let resource = |plural, verbs: &str| Resource {
+            verbs: verbs.split(' ').map(str::to_owned).collect(),
+            ..Resource::new(VERSION, "Template", plural, true)
+        };
+        let processed = resource("processedtemplates", "create");
+        let stored = resource("templates", "create delete get list patch");
+        for order in [[&processed, &stored], [&stored, &processed]] {
+            let mut catalog = Catalog::default();
+            order.into_iter().for_each(|one| catalog.add(one.clone()));
+            assert_eq!(**catalog.resolve(VERSION, "Template").unwrap(), stored);
+            assert_eq!(catalog.stored().count(), 1);
+        }
     }
 }

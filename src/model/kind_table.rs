@@ -150,6 +150,10 @@ impl Kind {
 
 impl GroupKind {
     pub fn known(&self) -> Kind {
+        // OpenShift serves each Namespace a second time, and deleting either deletes the other.
+        if self.pair() == ("project.openshift.io", "Project") {
+            return Kind::Namespace;
+        }
         let is_this = |api_version: &str, name: &str| {
             name == self.kind && api_version.split_once('/').unwrap_or_default().0 == self.group
         };
@@ -191,6 +195,8 @@ mod tests {
             assert_eq!(*kind as usize, place);
             assert_eq!(kind.resource().kind.known(), *kind);
         }
+        let project = GroupKind::new("project.openshift.io", "Project");
+        assert!(project.is_namespace() && project.has(HoldsObjects) && !project.is_custom());
         let lookalike = GroupKind::new("example.com", "Secret");
         assert!(lookalike.is(Kind::Other) && lookalike.has(HasStatus));
     }

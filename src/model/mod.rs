@@ -20,6 +20,7 @@ mod quantity;
 pub mod record;
 mod resource;
 pub mod revision;
+pub mod scrub;
 mod settings;
 mod text;
 mod volume_claims;

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, value::RawValue};
 
-use super::{Kind, ObjectExt};
+use super::{Kind, ObjectExt, scrub};
 
 const HEAD: [&str; 3] = ["apiVersion", "kind", "type"];
 const HEAD_METADATA: [&str; 6] = [
@@ -89,9 +89,12 @@ impl Serialize for Packed {
     }
 }
 
+/// This is how a revision's manifests come in, so here its Secrets become known to [`scrub`].
 impl<'de> Deserialize<'de> for Packed {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Value::deserialize(deserializer).map(|object| Self::from(&object))
+        let object = Value::deserialize(deserializer)?;
+        scrub::learn(&object);
+        Ok(Self::from(&object))
     }
 }
 

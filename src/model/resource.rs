@@ -9,6 +9,7 @@ pub struct Resource {
     pub namespaced: bool,
     pub short_names: Vec<String>,
     pub verbs: Vec<String>,
+    pub has_status_subresource: bool,
 }
 
 impl Resource {
@@ -21,6 +22,7 @@ impl Resource {
             namespaced,
             short_names: Vec::new(),
             verbs: Vec::new(),
+            has_status_subresource: false,
         }
     }
 

@@ -2,9 +2,12 @@
 
 use serde_json::Value;
 
-use crate::model::{ObjectExt, Packed, printable, split_quoted_value};
+use crate::model::{
+    ObjectExt, Packed, printable,
+    scrub::{self, MASK},
+    split_quoted_value,
+};
 
-const MASK: &str = "***";
 const LONGEST_MESSAGE: usize = 2000;
 /// Shorter values would only garble a message.
 const SHORTEST_VALUE: usize = 4;
@@ -17,9 +20,10 @@ const LEADS: [&str; 5] = [
     ", got ",
 ];
 
-/// A message about these manifests, with its fields and causes and without their values.
+/// A message about these manifests, with its fields and causes and without their values or any
+/// Secret's.
 pub fn without_values(message: &str, manifests: &[&Packed]) -> String {
-    let mut text = message.to_owned();
+    let mut text = scrub::text(message).into_owned();
     for lead in LEADS {
         let (mut kept, mut rest) = (String::new(), text.as_str());
         while let Some((before, after)) = rest.split_once(lead) {

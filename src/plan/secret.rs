@@ -1,25 +1,14 @@
 //! A Secret's values reach the API server and nothing else: no digest, message or diff.
 
-use std::collections::HashMap;
+use base64::Engine;
+use serde_json::{Map, Value, json};
 
-use base64::{
-    Engine,
-    alphabet::STANDARD,
-    engine::{GeneralPurpose, GeneralPurposeConfig},
+use crate::model::{
+    ObjectExt,
+    names::RECORD_ANNOTATION,
+    scrub::{self, BASE64, MASK},
 };
-use serde_json::{Map, Value};
 
-use crate::model::{ObjectExt, names::RECORD_ANNOTATION};
-
-/// As lenient as the API server.
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &STANDARD,
-    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
-);
-const MASK: &str = "***";
-/// Shorter ones would only garble a message, and give themselves away by doing so.
-const SHORTEST_VALUE: usize = 4;
-const SHORTEST_PART: usize = 6;
 /// A field that is not listed may be a misspelt or misplaced `data`.
 const SHOWN: [&str; 6] = [
     "apiVersion",
@@ -95,58 +84,6 @@ pub fn is_stored(wanted: &Value, live: &Value) -> bool {
     }
 }
 
-/// What removes a folded Secret's values from a message about it, such as another webhook's refusal.
-pub fn scrubber(secret: &Value) -> impl Fn(&str) -> String + Clone + Send + Sync + use<> {
-    let data = std::sync::Arc::new(secret["data"].clone());
-    move |message| scrub(message, &data)
-}
-
-/// The same for a Secret that holds these bytes.
-pub fn scrub_bytes(message: &str, value: &[u8]) -> String {
-    scrub(message, &serde_json::json!({"": BASE64.encode(value)}))
-}
-
-/// Masks each value, and each run of [`SHORTEST_PART`] bytes that is part of one.
-fn scrub(message: &str, data: &Value) -> String {
-    let bytes = message.as_bytes();
-    let mut places = HashMap::<_, Vec<_>>::new();
-    for length in SHORTEST_VALUE..=SHORTEST_PART {
-        for (at, part) in bytes.windows(length).enumerate() {
-            places.entry(part).or_default().push(at);
-        }
-    }
-    let mut is_hidden = vec![false; bytes.len()];
-    for encoded in data.as_object().into_iter().flat_map(Map::values) {
-        let encoded = encoded.text("").as_bytes();
-        let decoded = BASE64.decode(encoded).unwrap_or_default();
-        let lines = decoded.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
-        for line in lines
-            .chain([encoded])
-            .filter(|line| line.len() >= SHORTEST_VALUE)
-        {
-            for part in line.windows(line.len().min(SHORTEST_PART)) {
-                for at in places.remove(part).unwrap_or_default() {
-                    is_hidden[at..at + part.len()].fill(true);
-                }
-            }
-        }
-    }
-    // Go's JSON parser quotes the character that it stops at.
-    for (at, lead) in message.match_indices("character '") {
-        let rest = &message[at + lead.len()..];
-        is_hidden[at + lead.len()..][..rest.find("' ").unwrap_or(0)].fill(true);
-    }
-    let mut scrubbed = String::new();
-    for (at, c) in message.char_indices() {
-        match is_hidden[at] {
-            false => scrubbed.push(c),
-            true if scrubbed.ends_with(MASK) => {}
-            true => scrubbed.push_str(MASK),
-        }
-    }
-    scrubbed
-}
-
 /// Hides the values of two versions of a Secret, still showing which of them differ.
 pub fn mask<'a>(mut before: Option<&'a mut Value>, mut after: Option<&'a mut Value>) {
     let data = |secret: &Option<&mut Value>| {
@@ -162,10 +99,9 @@ pub fn mask<'a>(mut before: Option<&'a mut Value>, mut after: Option<&'a mut Val
         mask_where(secret, "", |key, _| !SHOWN.contains(&key));
         mask_where(secret, "/metadata", |key, _| !SHOWN_METADATA.contains(&key));
         // Other deployers keep a copy of the object in an annotation.
-        let own = secret["data"].clone();
+        let quotes = [&secret["data"], &other].map(|data| scrub::quotes(&json!({"data": data})));
         mask_where(secret, "/metadata/annotations", |key, text| {
-            (key != RECORD_ANNOTATION
-                && [&own, &other].iter().any(|data| scrub(text, data) != text))
+            (key != RECORD_ANNOTATION && quotes.iter().any(|quotes| quotes(text)))
                 || ["\"data\"", "\"stringData\""]
                     .iter()
                     .any(|field| text.contains(field))
@@ -194,8 +130,6 @@ fn mask_where(secret: &mut Value, pointer: &str, hides: impl Fn(&str, &str) -> b
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -225,18 +159,10 @@ mod tests {
     }
 
     #[test]
-    fn messages_and_diffs_hold_no_value() {
+    fn a_diff_holds_no_value() {
         let mut before =
             json!({"data": {"same": "aHVudGVyMg==", "changed": "YQ==", "gone": "YQ=="}});
         let mut after = json!({"data": {"same": "aHVudGVyMg==", "changed": "Yg=="}});
-        assert_eq!(
-            scrubber(&after)("no hunter2, a aHVudGVyMg=="),
-            "no ***, a ***"
-        );
-        assert_eq!(
-            scrubber(&after)("unter2... invalid character 'h' looking"),
-            "***... invalid character '***' looking"
-        );
         mask(Some(&mut before), Some(&mut after));
         assert_eq!(
             before["data"],

@@ -17,8 +17,6 @@ use crate::{
 };
 
 const MANAGER: &str = "earmark";
-/// How long a run waits for a renewal after its lock has run out.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(200);
 
 pub struct Lock {
@@ -26,6 +24,8 @@ pub struct Lock {
     /// Until when no other run can have taken over.
     safe_until: watch::Receiver<Instant>,
     renewals: JoinHandle<()>,
+    /// How long the run waits for a renewal after its lock has run out.
+    longest_outage: Duration,
     /// Whether another run had it first.
     pub waited: bool,
 }
@@ -42,7 +42,7 @@ pub struct Request<'a> {
     pub namespace: &'a str,
     pub id: &'a InstanceId,
     pub duration: Duration,
-    /// How long to wait for another run.
+    /// How long to wait for another run, or for an API server that is away.
     pub timeout: Duration,
 }
 
@@ -156,7 +156,7 @@ impl Lock {
         };
         let duration = Duration::from_secs(seconds);
         let held = Held {
-            cluster,
+            cluster: cluster.outlasting(Duration::ZERO),
             namespace: namespace.to_owned(),
             name,
             uid,
@@ -167,6 +167,7 @@ impl Lock {
             held,
             safe_until,
             renewals,
+            longest_outage: request.timeout.max(duration),
             waited: watched.is_some(),
         }))
     }
@@ -204,7 +205,7 @@ impl Lock {
     /// A renewal names the Lease's UID, so one that succeeds proves that nobody has taken over.
     async fn regained(&self) -> bool {
         let mut safe_until = self.safe_until.clone();
-        let deadline = *safe_until.borrow() + LONGEST_OUTAGE;
+        let deadline = *safe_until.borrow() + self.longest_outage;
         let renewed = safe_until.wait_for(|until| Instant::now() < *until);
         let _ = tokio::time::timeout_at(deadline, renewed).await;
         self.is_held()

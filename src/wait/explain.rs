@@ -20,7 +20,7 @@ use super::{
 use crate::{
     cluster::Cluster,
     health::{self, StorageClasses},
-    model::{ObjectExt, ObjectRef, printable},
+    model::{Kind, ObjectExt, ObjectRef, printable},
 };
 
 const LOG_LINES: usize = 20;
@@ -150,6 +150,9 @@ pub(super) async fn complete(
         for (heading, text) in &diagnosis.output {
             output.extend(block(heading, text));
         }
+        if !output.is_empty() {
+            read_secrets(cluster, speakers).await;
+        }
     }
     let health = health::assess(&family.top, &StorageClasses::new());
     let causes = diagnosis.causes.iter();
@@ -158,6 +161,39 @@ pub(super) async fn complete(
         causes: causes.map(|cause| printable(&cause.text).into()).collect(),
         output,
         has_trouble: has_trouble(diagnosis),
+    }
+}
+
+/// Reads the Secrets that the Pods use, which has their values masked in what the Pods printed. They
+/// need not be in the bundle: an operator may have made them.
+async fn read_secrets(cluster: &Cluster, speakers: &[Speaker<'_>]) {
+    let mut reads = Vec::new();
+    for Speaker { pod, .. } in speakers {
+        let mut names = BTreeSet::new();
+        collect_secret_names(&pod["spec"], &mut names);
+        for name in names {
+            reads.push(cluster.get::<Value>(Kind::Secret.resource(), pod.namespace(), name));
+        }
+    }
+    join_all(reads).await;
+}
+
+fn collect_secret_names<'a>(value: &'a Value, names: &mut BTreeSet<&'a str>) {
+    match value {
+        Value::Array(items) => {
+            for item in items {
+                collect_secret_names(item, names);
+            }
+        }
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                if ["secret", "secretRef", "secretKeyRef"].contains(&key.as_str()) {
+                    names.extend(field["name"].as_str().or(field["secretName"].as_str()));
+                }
+                collect_secret_names(field, names);
+            }
+        }
+        _ => {}
     }
 }
 

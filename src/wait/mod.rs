@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `poll` | Reads the objects that are not ready yet |
 //! | `lookout` | Now and then, looks for new troubles and for a reason to give up |
+//! | `first_status` | Gives an operator time to report on a new object |
 //! | `steady` | Doubts a readiness that may be a moment between two crashes |
 //! | `descendants`, `explain` | Read an object's Pods, their Events and their logs |
 //! | `family`, `containers`, `events`, `diagnosis`, `stuck` | Pure: what all that means |
@@ -14,6 +15,7 @@ mod diagnosis;
 mod events;
 mod explain;
 mod family;
+pub mod first_status;
 mod lookout;
 mod poll;
 mod steady;
@@ -28,8 +30,9 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 pub use self::{
     explain::{Explanation, explain},
     lookout::Lookout,
-    poll::{RECOVERY, storage_classes},
+    poll::storage_classes,
 };
+pub use crate::cluster::RECOVERY;
 use crate::{
     cluster::Cluster,
     health::State,
@@ -160,7 +163,10 @@ pub async fn until_ready(
             .collect();
         let unsteady = timeout_at(deadline, lookout.doubts.unsteady(cluster, &seen)).await;
         let unsteady = unsteady.ok().filter(|_| !is_late).unwrap_or_default();
-        pending.retain(|one| !is_ready(one) || unsteady.contains(&one.target.object));
+        pending.retain(|one| {
+            let is_early = one.awaits_first_status && !is_late;
+            !is_ready(one) || is_early || unsteady.contains(&one.target.object)
+        });
         let Some(first) = pending.first() else {
             return Ok(());
         };

@@ -6,18 +6,16 @@ use std::{
 };
 
 use futures::future::join_all;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Target, family};
+use super::{Target, family, first_status};
 use crate::{
-    cluster::{ApiError, Cluster, Lookup},
+    cluster::{ApiError, Cluster, Lookup, RECOVERY},
     health::{self, Health, State, StorageClasses},
     model::{Kind, Metadata, ObjectExt, Packed, Reason, Resource, Stub},
 };
 
-/// An API server that has just come back refuses users until it has read their roles.
-pub const RECOVERY: Duration = Duration::from_secs(15);
 const STALE_DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Awaited {
@@ -27,6 +25,8 @@ pub struct Awaited {
     pub error: Option<Reason>,
     /// Whether its Pods may be deleted as it fails.
     pub is_fleeting: bool,
+    /// Whether it is ready only because its operator has yet to report on it.
+    pub awaits_first_status: bool,
     /// Its labels when it was last read, by which a list can leave out others' objects.
     labels: BTreeMap<String, String>,
     /// False for a kind that is ready by existing, unless an annotation turns out to say otherwise.
@@ -108,15 +108,41 @@ fn shared_labels(group: &[&mut Awaited]) -> String {
 
 /// Reads the StorageClasses that the health of `objects` depends on.
 pub async fn storage_classes(cluster: &Cluster, objects: &[&Value]) -> StorageClasses {
-    let needed = objects.iter().copied().filter_map(health::class_needed);
+    let mut claims = BTreeMap::new();
+    for object in objects {
+        if let Some(name) = health::class_needed(object) {
+            claims.entry(name).or_insert_with(Vec::new).push(*object);
+        }
+    }
     let mut reads = Vec::new();
-    for name in needed.collect::<BTreeSet<_>>() {
+    for (name, claims) in claims {
         reads.push(async move {
-            let class = cluster.get(Kind::StorageClass.resource(), "", name).await;
-            Some((name.to_owned(), class.ok()?))
+            let class = match cluster.get(Kind::StorageClass.resource(), "", name).await {
+                Ok(class) => class,
+                Err(_) => Some(class_by_events(cluster, &claims).await?),
+            };
+            Some((name.to_owned(), class))
         });
     }
     join_all(reads).await.into_iter().flatten().collect()
+}
+
+/// The `edit` role may not read StorageClasses, but a claim's Event tells that its class binds late.
+async fn class_by_events(cluster: &Cluster, claims: &[&Value]) -> Option<Value> {
+    const LATE: &str = "WaitForFirstConsumer";
+    let is_about_a_claim = |event: &Value| {
+        let uid = event.text("/involvedObject/uid");
+        claims.iter().any(|claim| claim.uid() == uid)
+    };
+    let namespaces: BTreeSet<_> = claims.iter().map(|claim| claim.namespace()).collect();
+    let selector = format!("reason={LATE}");
+    for namespace in namespaces {
+        let events = cluster.events(namespace, &selector, &is_about_a_claim);
+        if events.await.is_ok_and(|events| !events.is_empty()) {
+            return Some(json!({"volumeBindingMode": LATE}));
+        }
+    }
+    None
 }
 
 impl Awaited {
@@ -127,6 +153,7 @@ impl Awaited {
             health: State::Progressing.because("the API server did not answer"),
             error: None,
             is_fleeting: false,
+            awaits_first_status: false,
             labels: BTreeMap::new(),
             last_outage: None,
             overdue_since: None,
@@ -156,6 +183,12 @@ impl Awaited {
             Ok(Some(object)) => {
                 let object = object.open();
                 let metadata = Metadata::of(&object);
+                self.awaits_first_status = health::is_unreported(&object)
+                    && first_status::is_due(
+                        cluster,
+                        &self.target.resource,
+                        metadata.creation_timestamp,
+                    );
                 self.target.resource_version = metadata.resource_version;
                 self.labels = metadata.labels;
                 self.is_fleeting = family::is_fleeting(&object);

@@ -11,3 +11,4 @@ mod harness;
 mod helm;
 mod install;
 mod questions;
+mod secrets;

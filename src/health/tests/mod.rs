@@ -106,7 +106,7 @@ fn a_pending_claim_blocks_only_when_it_is_known_to_need_a_volume_now() {
         ("metadata: {annotations: {volume.kubernetes.io/selected-node: a}}, spec: {storageClassName: lazy}, status: {phase: Pending}", Progressing, "lazy"),
         ("spec: {storageClassName: eager}, status: {phase: Pending}", Progressing, "eager"),
         ("spec: {storageClassName: absent}, status: {phase: Pending}", Progressing, "does not exist"),
-        ("spec: {storageClassName: hidden}, status: {phase: Pending}", Ready, "cannot read"),
+        ("spec: {storageClassName: hidden}, status: {phase: Pending}", Progressing, "cannot read"),
     ]);
 }
 

@@ -98,7 +98,7 @@ fn a_rollback_does_not_fail_on_the_deadline_that_the_bad_release_missed() {
 }
 
 #[test]
-fn a_claim_blocks_unless_it_waits_for_a_consumer_or_its_class_cannot_be_read() {
+fn a_claim_blocks_unless_it_waits_for_a_consumer_also_if_its_class_cannot_be_read() {
     let cluster = Cluster::plain();
     let ns = cluster.namespace("claims");
     let claim_of = |mode: &str| {
@@ -121,9 +121,13 @@ fn a_claim_blocks_unless_it_waits_for_a_consumer_or_its_class_cannot_be_read() {
     output.stderr_has("waiting for a volume of StorageClass");
     let editor = cluster.token_user();
     cluster.grant(&editor, "edit", &ns);
-    apply(&editor, "eager", &ns, &eager)
+    apply(&editor, "lazy", &ns, &lazy)
         .args("--wait --timeout 1h")
         .ok();
+    apply(&editor, "eager", &ns, &eager)
+        .args("--wait --timeout 1s")
+        .code(1)
+        .stderr_has("cannot read StorageClass");
 }
 
 /// Defines a kind whose status is written with the rest of it. Returns its `apiVersion`.

@@ -1,0 +1,428 @@
+//! Keeps Secrets' values out of free text: servers' messages, Events and containers' logs.
+//!
+//! The process [`learn`]s each Secret where it comes in: from a bundle, a revision, a Helm release or
+//! the API server. Text passes through [`text`] where it leaves: in `cli::output`, and on its way
+//! into the record. Objects' names are public, so a value that is also a name stays readable.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashMap, HashSet},
+    ops::Range,
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+};
+
+use base64::{
+    Engine,
+    alphabet::STANDARD,
+    engine::{GeneralPurpose, GeneralPurposeConfig},
+};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Map, Value};
+
+use super::{ObjectExt, printable};
+
+/// As lenient as the API server.
+pub const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
+pub const MASK: &str = "***";
+
+/// A shorter value would only garble a message, and give itself away by doing so.
+const SHORTEST_VALUE: usize = 4;
+/// A line of a file, such as `done` in a script, is more often harmless than a whole value is.
+const SHORTEST_LINE: usize = 8;
+/// Of a generated value, each run of this many bytes is masked, so that a part of it is masked too.
+const RUN: usize = 6;
+/// A longer value is indexed more sparsely, and not in its escaped forms.
+const LONGEST_PASSWORD: usize = 256;
+/// So much base64 in a row may be a packed revision or release, whatever it seems to be.
+const SHORTEST_BLOB: usize = 100;
+const LONGEST_NAME: usize = 253;
+const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+/// Switches, and the words that reports are made of.
+const PUBLIC_WORDS: &str = "true false null none enabled disabled created configured unchanged \
+    pruned deleted kept skipped failed ready progressing terminating missing";
+/// In a file of settings, what follows a key that ends so is a secret by itself.
+const SECRET_KEYS: [&str; 5] = ["password", "passwd", "secret", "token", "apikey"];
+/// These hold gzip, which is masked as a blob. The manifests inside are learnt when they are read.
+const PACKED_TYPES: [&str; 2] = ["earmark.dev/revision", "helm.sh/release.v1"];
+/// The fields of a JSON report that hold free text.
+const TEXT_FIELDS: [&str; 6] = [
+    "message", "error", "details", "causes", "output", "warnings",
+];
+
+static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+
+fn known() -> MutexGuard<'static, Known> {
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Notes an object's names and, if it is a Secret, its values.
+pub fn learn(object: &Value) {
+    known().learn(object);
+}
+
+/// Notes a name that is no object's, such as an instance's ID.
+pub fn learn_name(name: &str) {
+    known().names.insert(name.to_owned());
+}
+
+pub fn knows_values() -> bool {
+    !known().values.whole.is_empty()
+}
+
+/// Free text, without the values of any Secret that has been learnt.
+pub fn text(text: &str) -> Cow<'_, str> {
+    known().scrub(text)
+}
+
+/// Scrubs the free text in a report, and leaves its keys, names and numbers alone.
+pub fn report(report: &mut Value) {
+    known().scrub_report(report, false);
+}
+
+/// The API server's answer to a write of this Secret. It is the likeliest text to quote a value, so
+/// every run of every value is masked, also of a value that reads like prose.
+pub fn answer(text: &str, secret: &Value) -> String {
+    let mut is_hidden = Values::in_every_part(secret).find(text);
+    // Go's JSON parser quotes the character that it stops at.
+    for (at, lead) in text.match_indices("character '") {
+        let start = at + lead.len();
+        let length = text[start..].find("' ").unwrap_or(0);
+        is_hidden[start..start + length].fill(true);
+    }
+    hide_blobs(text, &mut is_hidden);
+    mask(text, &is_hidden, &known().names).into_owned()
+}
+
+/// A test for whether a text holds any part of a Secret's values.
+pub fn quotes(secret: &Value) -> impl Fn(&str) -> bool + use<> {
+    let values = Values::in_every_part(secret);
+    move |text| values.find(text).contains(&true)
+}
+
+#[derive(Default)]
+struct Known {
+    values: Values,
+    names: HashSet<String>,
+}
+
+impl Known {
+    fn learn(&mut self, object: &Value) {
+        let names = [object.text("/kind"), object.name(), object.namespace()];
+        self.names.extend(names.map(str::to_owned));
+        if object.group_kind().is_secret() && !PACKED_TYPES.contains(&object.text("/type")) {
+            values_of(object).for_each(|value| self.values.add(&value));
+        }
+    }
+
+    fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut is_hidden = self.values.find(text);
+        hide_blobs(text, &mut is_hidden);
+        mask(text, &is_hidden, &self.names)
+    }
+
+    fn scrub_report(&self, value: &mut Value, is_text: bool) {
+        match value {
+            Value::String(text) if is_text => *text = self.scrub(text).into_owned(),
+            Value::Array(items) => {
+                for item in items {
+                    self.scrub_report(item, is_text);
+                }
+            }
+            Value::Object(fields) => {
+                for (key, field) in fields {
+                    self.scrub_report(field, TEXT_FIELDS.contains(&key.as_str()));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A Secret's values, decoded. One in `data` that is not base64 counts as it is written.
+fn values_of(secret: &Value) -> impl Iterator<Item = Vec<u8>> {
+    let texts = |field| {
+        let values = secret[field].as_object().into_iter().flat_map(Map::values);
+        values.filter_map(Value::as_str)
+    };
+    let decoded = texts("data").map(|text| {
+        let bytes = BASE64.decode(text.replace(['\r', '\n'], ""));
+        bytes.unwrap_or_else(|_| text.into())
+    });
+    decoded.chain(texts("stringData").map(Vec::from))
+}
+
+/// What to look for. A search costs by the length of the text, however much is known.
+#[derive(Default)]
+struct Values {
+    /// Texts that are masked where all of one appears.
+    whole: HashSet<Vec<u8>>,
+    /// The lengths of those texts, by their first bytes.
+    lengths: HashMap<[u8; SHORTEST_VALUE], BTreeSet<usize>>,
+    runs: HashSet<[u8; RUN]>,
+}
+
+impl Values {
+    fn in_every_part(secret: &Value) -> Self {
+        let mut values = Self::default();
+        for value in values_of(secret) {
+            values.add(&value);
+            let text = String::from_utf8_lossy(&value);
+            for line in text.lines().map(str::trim).filter(|line| !is_public(line)) {
+                values.add_whole(line);
+                values.add_runs(line);
+            }
+        }
+        values
+    }
+
+    /// A value may be a whole file of settings. Masking each of its words would garble messages, so
+    /// only those count by themselves that look generated or stand where a password does.
+    fn add(&mut self, value: &[u8]) {
+        let text = String::from_utf8_lossy(value);
+        let text = text.trim();
+        if text.len() < SHORTEST_VALUE || is_public(text) {
+            return;
+        }
+        let encoded = BASE64.encode(value);
+        if self.whole.contains(encoded.as_bytes()) {
+            return;
+        }
+        self.add_whole(&encoded);
+        self.add_runs(&encoded);
+        self.add_whole(text);
+        if text.len() <= LONGEST_PASSWORD {
+            let quoted = Value::from(text).to_string();
+            self.add_whole(&quoted[1..quoted.len() - 1]);
+            self.add_whole(&printable(text));
+            self.add_whole(&utf8_percent_encode(text, URL_ESCAPED).to_string());
+        }
+        for line in text.lines().map(str::trim) {
+            if line.len() >= SHORTEST_LINE {
+                self.add_whole(line);
+            }
+            self.add_words(line);
+        }
+    }
+
+    fn add_words(&mut self, line: &str) {
+        let is_separator = |c: char| c.is_whitespace() || "\"':=@,;&?<>(){}[]".contains(c);
+        let mut follows_secret_key = false;
+        for word in line.split(is_separator).filter(|word| !word.is_empty()) {
+            if follows_secret_key || looks_generated(word) {
+                self.add_whole(word);
+            }
+            let parts = word.split(['-', '_', '.', '/']);
+            for part in parts.filter(|part| looks_generated(part)) {
+                self.add_runs(part);
+            }
+            let key = word.to_ascii_lowercase();
+            follows_secret_key = SECRET_KEYS.iter().any(|end| key.ends_with(end));
+        }
+        // The password in `postgres://app:password@db`.
+        for address in line.split("://").skip(1) {
+            let login = address.split_once('@').map_or("", |(login, _)| login);
+            self.add_whole(login.split_once(':').map_or("", |(_, password)| password));
+        }
+    }
+
+    fn add_whole(&mut self, text: &str) {
+        if let Some(start) = text.as_bytes().first_chunk()
+            && !is_public(text)
+        {
+            self.lengths.entry(*start).or_default().insert(text.len());
+            self.whole.insert(text.into());
+        }
+    }
+
+    fn add_runs(&mut self, text: &str) {
+        let step = if text.len() > LONGEST_PASSWORD {
+            RUN
+        } else {
+            1
+        };
+        let runs = text.as_bytes().array_windows::<RUN>().step_by(step);
+        self.runs.extend(runs);
+    }
+
+    /// For each byte of a text, whether it is part of a value.
+    fn find(&self, text: &str) -> Vec<bool> {
+        let bytes = text.as_bytes();
+        let mut is_hidden = vec![false; bytes.len()];
+        if self.whole.is_empty() {
+            return is_hidden;
+        }
+        for (at, run) in bytes.array_windows::<RUN>().enumerate() {
+            if self.runs.contains(run) {
+                is_hidden[at..at + RUN].fill(true);
+            }
+        }
+        for (at, start) in bytes.array_windows::<SHORTEST_VALUE>().enumerate() {
+            for length in self.lengths.get(start).into_iter().flatten() {
+                let Some(found) = bytes.get(at..at + length) else {
+                    break;
+                };
+                if self.whole.contains(found) && !is_inside_word(bytes, at..at + length) {
+                    is_hidden[at..at + length].fill(true);
+                }
+            }
+        }
+        is_hidden
+    }
+}
+
+fn is_public(text: &str) -> bool {
+    (PUBLIC_WORDS.split(' ')).any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// Letters with digits, or with more capitals than a name such as `ServiceAccountToken` has.
+fn looks_generated(word: &str) -> bool {
+    let count = |is_counted: fn(&u8) -> bool| word.bytes().filter(is_counted).count();
+    let has_digits = count(u8::is_ascii_digit) > 0 && count(u8::is_ascii_alphabetic) > 0;
+    let has_mixed_case =
+        count(u8::is_ascii_uppercase) * 4 > word.len() && count(u8::is_ascii_lowercase) > 0;
+    word.len() > RUN && (has_digits || has_mixed_case)
+}
+
+/// Whether a short value only happens to be there, as `admin` is in `administrator`.
+fn is_inside_word(text: &[u8], place: Range<usize>) -> bool {
+    let neighbours = [text[..place.start].last(), text.get(place.end)];
+    place.len() < SHORTEST_LINE && (neighbours.into_iter().flatten()).any(u8::is_ascii_alphanumeric)
+}
+
+/// Marks long runs of base64, and gzip in base64 of any length. A digest has only one letter case.
+fn hide_blobs(text: &str, is_hidden: &mut [bool]) {
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
+    let mut at = 0;
+    for run in text.as_bytes().split(|byte| !is_base64(byte)) {
+        let is_blob = run.len() >= SHORTEST_BLOB
+            && run.iter().any(u8::is_ascii_uppercase)
+            && run.iter().any(u8::is_ascii_lowercase);
+        if is_blob || run.starts_with(b"H4sI") {
+            is_hidden[at..at + run.len()].fill(true);
+        }
+        at += run.len() + 1;
+    }
+}
+
+fn mask<'a>(text: &'a str, is_hidden: &[bool], names: &HashSet<String>) -> Cow<'a, str> {
+    if !is_hidden.contains(&true) {
+        return text.into();
+    }
+    let mut masked = Vec::new();
+    let mut at = 0;
+    for stretch in is_hidden.chunk_by(|a, b| a == b) {
+        let place = at..at + stretch.len();
+        at = place.end;
+        if stretch[0] && !is_in_name(text.as_bytes(), place.clone(), names) {
+            masked.extend(MASK.bytes());
+        } else {
+            masked.extend(&text.as_bytes()[place]);
+        }
+    }
+    String::from_utf8_lossy(&masked).into_owned().into()
+}
+
+/// Whether a place lies within a known name, alone or as in the Pod `postgres-0` of `postgres`.
+fn is_in_name(text: &[u8], place: Range<usize>, names: &HashSet<String>) -> bool {
+    let is_edge = |byte: Option<&u8>| !byte.is_some_and(u8::is_ascii_alphanumeric);
+    let is_of_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-.".contains(byte);
+    let before = text[..place.start].iter().rev().take(LONGEST_NAME);
+    let after = text[place.end..].iter().take(LONGEST_NAME);
+    let first = place.start - before.take_while(is_of_name).count();
+    let last = place.end + after.take_while(is_of_name).count();
+    let mut starts = (first..=place.start).filter(|&at| is_edge(text[..at].last()));
+    starts.any(|start| {
+        let mut ends = (place.end..=last).filter(|&at| is_edge(text.get(at)));
+        ends.any(|end| str::from_utf8(&text[start..end]).is_ok_and(|name| names.contains(name)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn secret(value: &str) -> Value {
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "postgres"}, "stringData": {"key": value}})
+    }
+
+    fn knowing(value: &str) -> Known {
+        let mut known = Known::default();
+        known.learn(&secret(value));
+        known
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn a_value_is_masked_in_each_form_that_it_travels_in() {
+        let settings = "namespace: monitoring\ndb:\n  password: swordfish\n  key: k3yK3yk3y\n";
+        for (value, text, expected) in [
+            ("hunter2-hunter2", "postgres://app:hunter2-hunter2@db", "postgres://app:***@db"),
+            ("hunter2-hunter2", "got aHVudGVyMi1odW50ZXIy", "got ***"),
+            ("Zq8vK3mW7xTb5Rj2", "too weak: vK3mW7xT…", "too weak: ***…"),
+            ("correct horse\n", "tried 'correct horse'", "tried '***'"),
+            ("a\"b\\c d", r#"value "a\"b\\c d""#, r#"value "***""#),
+            ("p@ss/word", "//app:p%40ss%2Fword@db", "//app:***@db"),
+            ("пароль", "неверный пароль!", "неверный ***!"),
+            ("mysql://app:swordfish@db/shop", "denied for swordfish", "denied for ***"),
+            (settings, "swordfish, k3yK3yk3y", "***, ***"),
+            ("admin", "admin asked an administrator", "*** asked an administrator"),
+            ("other", "data: H4sIAAAAAAAA/6pWykjNyclX", "data: ***"),
+        ] {
+            assert_eq!(knowing(value).scrub(text), expected, "{value}");
+        }
+    }
+
+    #[test]
+    fn names_and_plain_words_stay() {
+        let digest = format!("app@sha512:{}", "0a".repeat(64));
+        for (value, text) in [
+            ("web", "Deployment shop/web"),
+            ("true", "immutable must be true or false"),
+            ("created", "3 created"),
+            ("postgres", "StatefulSet shop/postgres: data-postgres-0"),
+            ("Secret", "Secret shop/postgres"),
+            ("namespace: monitoring\nkind: Deployment", "its namespace"),
+            ("https://kubernetes.default.svc", "app.kubernetes.io/name"),
+            ("other", &digest),
+        ] {
+            assert_eq!(knowing(value).scrub(text), text, "{value}");
+        }
+    }
+
+    #[test]
+    fn a_long_value_or_any_blob_is_masked_whole() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let long: String = (0..5000).map(|_| random.alphanumeric()).collect();
+        assert_eq!(knowing("other").scrub(&format!("({long})")), "(***)");
+        assert!(knowing(&long).scrub(&long[1001..1061]).len() < 2 * RUN + MASK.len());
+    }
+
+    #[test]
+    fn a_report_keeps_its_structure() {
+        let report = |text| {
+            let object = json!({"name": "message", "action": "message", "message": text});
+            json!({"objects": [object], "error": {"reason": "message", "details": [text]}})
+        };
+        let mut scrubbed = report("a message");
+        knowing("message").scrub_report(&mut scrubbed, false);
+        assert_eq!(scrubbed, report("a ***"));
+    }
+
+    #[test]
+    fn the_answer_to_a_write_keeps_no_part_of_a_value() {
+        let text = "'rrect hor' is weak: invalid character 'c' looking";
+        assert_eq!(
+            answer(text, &secret("correct horse")),
+            "'***' is weak: invalid character '***' looking"
+        );
+    }
+}

@@ -1,0 +1,92 @@
+//! Secrets' values in text that is not about the Secret, through each command that prints it.
+
+use super::*;
+
+const PASSWORD: &str = "hunter2-hunter2";
+
+/// Has a policy refuse, with this message, the writes of `probe`'s kind that meet a condition.
+fn refuse(app: &Instance, probe: &Value, condition: &str, message: &str) {
+    let (api, name) = ("admissionregistration.k8s.io/v1", unique("refusing"));
+    let probe_path = app.path(probe);
+    let collection = probe_path.rsplit_once('/').unwrap().0;
+    let plural = collection.rsplit_once('/').unwrap().1;
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": [plural]});
+    let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": app.ns}});
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": selector},
+        "validations": [{"expression": format!("!({condition})"), "messageExpression": format!("'refused: ' + {message}")}],
+    });
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    for (plural, spec) in [
+        ("validatingadmissionpolicies", policy),
+        ("validatingadmissionpolicybindings", binding),
+    ] {
+        let object = json!({"metadata": {"name": name}, "spec": spec});
+        app.user.create(&path(api, plural, "", ""), &object);
+    }
+    let trial = format!("{collection}?dryRun=All");
+    eventually("the policy", || {
+        format!("{:?}", app.user.request("POST", &trial, probe)).contains("refused: ")
+    });
+}
+
+#[test]
+fn a_value_is_masked_in_every_format_and_names_stay() {
+    let app = Instance::new(Cluster::plain());
+    let values = json!({"password": PASSWORD, "user": "quoting", "tls": "true", "word": "created"});
+    let quoting = config_map("quoting");
+    let bundle = [secret("db", values), quoting.clone()];
+    app.apply(&bundle).ok();
+    app.apply(&[config_map("other")]).ok();
+    let quote = format!("'{PASSWORD}'");
+    refuse(&app, &quoting, "object.metadata.name == 'quoting'", &quote);
+
+    // Only the revision tells of the Secret here.
+    let mut outputs = vec![app.command("rollback").run()];
+    for format in ["text", "yaml", "jsonl", "json"] {
+        let apply = app.command("apply").args(["-f", "-", "-o", format]);
+        outputs.push(apply.stdin(stream(&bundle)).fails());
+    }
+    outputs.push(app.diff(&bundle).fails());
+    for output in &outputs {
+        let text = output.to_string();
+        assert!(text.contains("refused: ***"), "{text}");
+        assert!(
+            text.contains("/quoting") && !text.contains("hunter2"),
+            "{text}"
+        );
+    }
+    assert_eq!(entry(&outputs[4].json(), &quoting)["action"], "failed");
+    assert!(!app.record().to_string().contains("hunter2"));
+}
+
+#[test]
+fn a_refused_revision_is_not_printed_by_an_apply_or_a_takeover() {
+    let cluster = Cluster::plain();
+    let (applied, taken) = (Instance::new(cluster), Instance::new(cluster));
+    let bundle = [secret("db", json!({"password": PASSWORD}))];
+    let chart = cluster.folder();
+    std::fs::create_dir(chart.join("templates")).unwrap();
+    let metadata = "apiVersion: v2\nname: db\nversion: 1.0.0\n";
+    std::fs::write(chart.join("Chart.yaml"), metadata).unwrap();
+    std::fs::write(chart.join("templates/db.yaml"), stream(&bundle)).unwrap();
+    let install = cluster.helm(["install", "db", "-n", &taken.ns]);
+    install.arg(&chart).ok();
+    let probe = with(&bundle[0], json!({"type": "earmark.dev/revision"}));
+    for app in [&applied, &taken] {
+        let quote = "object.data.map(key, string(object.data[key])).join(' ')";
+        refuse(app, &probe, "object.type.startsWith('earmark')", quote);
+    }
+
+    let takeover = taken.command("apply").args("--from-helm db --chart");
+    let takeover = takeover
+        .arg(&chart)
+        .env("PATH", tool("helm").parent().unwrap());
+    for command in [applied.apply(&bundle), takeover] {
+        let text = command.run().to_string();
+        assert!(
+            text.contains("refused: ***") && !text.contains("H4sI"),
+            "{text}"
+        );
+    }
+}
