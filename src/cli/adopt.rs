@@ -53,7 +53,7 @@ struct Shared {
     selector: Option<String>,
     #[command(flatten)]
     kinds: KindArgs,
-    /// Write pod templates too, which replaces their Pods
+    /// Write pod templates and custom resources that have workloads too, which replaces Pods
     #[arg(long)]
     restart: bool,
     /// Show the plan, and write nothing
@@ -112,6 +112,13 @@ impl Shared {
             output::warning(&format!(
                 "some pod templates still hold an old ID, which new Pods get{when}. --restart rewrites those that can be changed, and replaces their Pods"
             ));
+        }
+        let left = report.changes.iter();
+        let left = left
+            .filter(|change| change.action == Action::Skipped)
+            .count();
+        if left > 0 {
+            output::warning(&format!("{left} left as they were: the report says why"));
         }
         match report.failure {
             Some(failure) => Err(failure.into()),

@@ -71,6 +71,8 @@ struct Instance<'a> {
     last_operation: Option<&'a Operation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    release_gone: bool,
 }
 
 impl Args {
@@ -136,6 +138,7 @@ fn instance(summary: &Summary) -> Instance<'_> {
         health: summary.health,
         last_operation: summary.last_operation.as_ref(),
         message: summary.failure.as_ref().map(|failure| &*failure.message),
+        release_gone: summary.release_gone,
     }
 }
 
@@ -161,6 +164,7 @@ fn print(summaries: &[Summary]) {
             match (&summary.last_operation, &summary.failure) {
                 (Some(operation), _) => outcome_of(operation),
                 (None, Some(_)) => (Colour::Red, "unreadable record".into()),
+                (None, None) if summary.release_gone => (Colour::Yellow, "release gone".into()),
                 (None, None) => (Colour::Dim, "no record".into()),
             },
         ]

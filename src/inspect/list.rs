@@ -8,13 +8,14 @@ use jiff::Timestamp;
 
 use super::{
     homes::{self, Home, Whose},
+    releases::{Releases, release_of},
     rows::{self, Verdict},
     survey,
 };
 use crate::{
     cluster::{Catalog, Cluster, Gaps, Scope},
     health::{State, StorageClasses},
-    model::{Failure, Kind, Live, Stub, names::RECORD_LABEL},
+    model::{Failure, Kind, Live, Stub, marks, names::RECORD_LABEL},
     store::record::{self, Listed, Operation, Record},
 };
 
@@ -32,6 +33,8 @@ pub struct Summary {
     pub last_operation: Option<Operation>,
     /// Why its record cannot be read.
     pub failure: Option<Failure>,
+    /// Its ID is that of a Helm release that no longer exists.
+    pub release_gone: bool,
 }
 
 /// The objects that carry one ID under one key, by namespace.
@@ -131,6 +134,11 @@ pub async fn instances(
         covered.extend(places.into_iter().map(|place| (id, place)));
     }
     let mut summaries = join_all(recorded).await;
+    let mut items = found.iter().flat_map(|(_, items)| items);
+    let mut releases = Releases::default();
+    if items.any(|item| release_of(&item.metadata).is_some()) {
+        releases = Releases::list(cluster, Some(namespace).filter(|name| !name.is_empty())).await;
+    }
     for (&(key, id), of_id) in &carriers {
         for (&place, items) in of_id {
             let is_wanted = match place {
@@ -145,12 +153,21 @@ pub async fn instances(
                 if !place.is_empty() {
                     items = own(items, place, None, homes.get(id));
                 }
-                summaries.push(by_label(id, place, items, &classes));
+                summaries.push(Summary {
+                    release_gone: items.iter().any(|item| is_left_over(item, id, &releases)),
+                    ..by_label(id, place, items, &classes)
+                });
             }
         }
     }
     summaries.sort_by(|a, b| (&a.namespace, &a.instance).cmp(&(&b.namespace, &b.instance)));
     Ok((summaries, gaps))
+}
+
+/// Whether `item` has its ID from a Helm release that has gone.
+fn is_left_over(item: &Live<Verdict>, id: &str, releases: &Releases) -> bool {
+    let given = release_of(&item.metadata).and_then(|(name, home)| marks::qualified_id(name, home));
+    given.is_some_and(|given| given.as_str() == id) && releases.has_gone(&item.metadata)
 }
 
 /// Without what is, or may be, that of the same ID in another of `homes`.
@@ -206,6 +223,7 @@ async fn with_record(
         objects: rows.len(),
         last_operation: record.operations.last().cloned(),
         failure: None,
+        release_gone: false,
     }
 }
 
@@ -228,5 +246,6 @@ fn by_label(
         health: rows::overall(&rows::of(items, &[], classes)),
         last_operation: None,
         failure: None,
+        release_gone: false,
     }
 }

@@ -10,6 +10,7 @@ pub mod logs;
 mod members;
 mod observer;
 mod reach;
+pub mod releases;
 pub mod rows;
 pub mod status;
 pub mod survey;

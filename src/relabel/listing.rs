@@ -11,17 +11,18 @@ use super::{
 };
 use crate::{
     cluster::{ApiError, Gaps},
-    model::{Live, Resource, Stub, owners},
+    model::{
+        Live, Metadata, Resource, Settings, Stub,
+        links::{self, Place},
+        marks,
+        names::LAST_APPLIED_ANNOTATION,
+        owners,
+    },
+    tag,
 };
 
-/// The domains of the annotations that some rule reads. Others can be as large as the object.
-const READ_DOMAINS: [&str; 5] = [
-    "kubernetes.io",
-    "openshift.io",
-    "helm.sh",
-    "argoproj.io",
-    "earmark.dev",
-];
+/// Rules read annotations of these domains, besides those of the marks and the links.
+const READ_DOMAINS: [&str; 4] = ["kubernetes.io", "openshift.io", "helm.sh", "earmark.dev"];
 
 /// What `keep` returns for each object in `namespace`, or without one for each in the cluster.
 pub async fn everything<T>(
@@ -61,21 +62,35 @@ async fn one_kind<T>(
         let keep = |object| Some(keep(whole(site, resource, object)));
         return cluster.list_mapped(resource, namespace, "", keep).await;
     }
-    let keep = |stub: Stub| Some(keep(slim(Live::bare(resource, stub.metadata))));
+    let keep = |stub: Stub| Some(keep(slim(resource, stub.metadata, site.settings)));
     cluster.list_mapped(resource, namespace, "", keep).await
 }
 
 pub fn whole(site: &Site<'_>, resource: &Arc<Resource>, object: Value) -> Live<Traits> {
-    let traits = |object| Traits::of(object, site.settings);
-    slim(Live::whole(resource, object, traits))
+    let slim = slim(resource, Metadata::of(&object), site.settings);
+    Live {
+        detail: Some(Traits::of(object, site.settings)),
+        ..slim
+    }
 }
 
-fn slim<T>(mut object: Live<T>) -> Live<T> {
-    let annotations = std::mem::take(&mut object.metadata.annotations).into_iter();
-    let is_read = |(key, _): &(String, String)| {
-        let (domain, _) = key.split_once('/').unwrap_or_default();
-        READ_DOMAINS.iter().any(|read| domain.ends_with(read))
-    };
-    object.metadata.annotations = annotations.filter(is_read).collect();
+/// Drops the parts that can be as large as the object, unless a rule reads them.
+pub fn slim<T>(resource: &Arc<Resource>, mut metadata: Metadata, settings: &Settings) -> Live<T> {
+    (metadata.annotations).retain(|key, _| is_read(key, settings));
+    let needs_managers = marks::is_terraforms(&metadata) || tag::pending_id(&metadata).is_some();
+    let managed_fields = std::mem::take(&mut metadata.managed_fields);
+    let mut object = Live::bare(resource, metadata);
+    if needs_managers {
+        object.metadata.managed_fields = managed_fields;
+    }
     object
+}
+
+fn is_read(annotation: &str, settings: &Settings) -> bool {
+    let (domain, _) = annotation.split_once('/').unwrap_or_default();
+    let mut places = links::all(&settings.links).flat_map(|link| link.places());
+    (READ_DOMAINS.iter().any(|read| domain.ends_with(read))
+        && annotation != LAST_APPLIED_ANNOTATION)
+        || marks::reads_annotation(annotation, settings)
+        || places.any(|place| matches!(place, Place::Annotation(key) if key == annotation))
 }

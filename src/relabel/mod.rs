@@ -65,7 +65,8 @@ pub struct Request<'a> {
 #[derive(Clone, Copy)]
 pub struct Mode {
     pub dry_run: bool,
-    /// Whether to write pod templates too.
+    /// Whether Pods may be replaced: a custom resource that has workloads is labelled, and a
+    /// transfer writes pod templates too.
     pub restart: bool,
 }
 
@@ -152,18 +153,18 @@ pub async fn transfer(site: &Site<'_>, request: Request<'_>) -> Result<Report, F
 }
 
 /// Without a `namespace`, looks at all of them and at the cluster scope.
-pub async fn audit(site: &Site<'_>, namespace: Option<&str>, fix: bool) -> Result<Report, Failure> {
+pub async fn audit(
+    site: &Site<'_>,
+    namespace: Option<&str>,
+    mode: Mode,
+) -> Result<Report, Failure> {
     let modes = Modes::read(site.cluster, namespace).await?;
     let names = modes.namespaces.keys();
     let usable = names.filter(|name| !site.settings.is_exempt(name));
     let for_dry_runs = usable
         .min_by_key(|name| (*name != "default", *name))
         .cloned();
-    let mode = Mode {
-        dry_run: !fix,
-        restart: false,
-    };
-    let mut report = sweep::run(site, namespace, &Goal::Agreement(modes), mode).await;
+    let mut report = sweep::run(site, namespace, &Goal::Audit(modes), mode).await;
     if let Some(namespace) = for_dry_runs.filter(|_| site.has_webhook) {
         let kinds: Vec<_> = report.owner_kinds.iter().map(AsRef::as_ref).collect();
         report.warnings = unreadable_owner_kinds(site.cluster, &namespace, &kinds).await;

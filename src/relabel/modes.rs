@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 
+use super::census::Node;
 use crate::{
     cluster::Cluster,
-    model::{Failure, GroupKind, Kind, Metadata, Reason, Settings, Stub},
+    model::{ClusterMode, Failure, Kind, Reason, Settings, Stub},
     tag::{self, NamespaceLabels, NamespaceMode},
 };
 
 #[derive(Debug, Default)]
 pub struct Modes {
-    pub cluster_auto: bool,
+    pub cluster: ClusterMode,
     /// By name. One that is not here has no context of its own.
     pub namespaces: HashMap<String, NamespaceLabels>,
 }
@@ -28,30 +29,29 @@ impl Modes {
             }
         };
         Ok(Self {
-            cluster_auto: cluster.cluster_mode().await?.auto,
+            cluster: cluster.cluster_mode().await?,
             namespaces: namespaces.into_iter().collect(),
         })
     }
 
-    /// What to pass to [`tag::expected_id`]. A cluster-scoped object needs the namespace that
-    /// [`tag::marked_namespace`] names to have been read.
-    pub fn of(&self, kind: &GroupKind, object: &Metadata, settings: &Settings) -> NamespaceMode {
+    pub fn is_auto_anywhere(&self) -> bool {
+        self.cluster.auto || (self.namespaces.values()).any(|own| own.auto == Some(true))
+    }
+
+    /// What to pass to [`tag::expected_id`]. A cluster-scoped object needs the namespace that its
+    /// marks or its release name to have been read.
+    pub(super) fn of(&self, node: &Node, settings: &Settings) -> NamespaceMode {
         let labels = |name: &str| {
             let known = self.namespaces.get(name);
             (known.filter(|_| !settings.is_exempt(name)).cloned()).unwrap_or_default()
         };
-        let held = object.label(&settings.label_key);
-        // The cluster's switch only fills gaps: it must not rename every instance that has an ID.
-        let cluster_auto = self.cluster_auto && held.is_none();
+        let object = &node.item.metadata;
         if !object.namespace.is_empty() {
-            return labels(&object.namespace).mode(cluster_auto);
+            return labels(&object.namespace).mode(self.cluster);
         }
-        let named = labels(&tag::marked_namespace(kind, object, settings).unwrap_or_default());
-        // The rest of its release has the bound ID too.
-        if held.is_some() && held == named.binding.as_deref() {
-            return NamespaceMode::default();
-        }
-        named.mode_at_cluster_scope(cluster_auto)
+        let released = node.release.as_ref().map(|own| own.namespace.clone());
+        let named = released.or_else(|| tag::marked_namespace(node.kind(), object, settings));
+        labels(&named.unwrap_or_default()).mode_at_cluster_scope(self.cluster)
     }
 }
 

@@ -13,6 +13,8 @@ use crate::model::{Kind, Settings};
 /// The objects whose selectors use the instance label, by namespace.
 pub struct Selectors<'a> {
     holders: HashMap<&'a str, Vec<&'a Node>>,
+    /// Those that reach into other namespaces.
+    distant: Vec<&'a Node>,
     settings: &'a Settings,
 }
 
@@ -23,7 +25,14 @@ impl<'a> Selectors<'a> {
             let namespace = node.item.metadata.namespace.as_str();
             holders.entry(namespace).or_default().push(node);
         }
-        Self { holders, settings }
+        let distant = nodes
+            .iter()
+            .filter(|node| !distant_selectors_of(node).is_empty());
+        Self {
+            holders,
+            distant: distant.collect(),
+            settings,
+        }
     }
 
     /// An object whose selector stands against giving `node`, and the Pods that it will make, `id`.
@@ -56,16 +65,23 @@ impl<'a> Selectors<'a> {
         let cluster_wide = Some("").filter(|_| !metadata.namespace.is_empty());
         let places = cluster_wide.into_iter().chain([&*metadata.namespace]);
         let holders = places.filter_map(|place| self.holders.get(place)).flatten();
-        holders.copied().find(|holder| {
-            let mut selectors = selectors_of(holder).iter();
-            selectors.any(|selector| objects(holder, selector))
-        })
+        let near = holders.map(|holder| (*holder, selectors_of(holder)));
+        let distant = (self.distant.iter()).map(|holder| (*holder, distant_selectors_of(holder)));
+        let (holder, _) = near.chain(distant).find(|(holder, selectors)| {
+            selectors.iter().any(|selector| objects(holder, selector))
+        })?;
+        Some(holder)
     }
 }
 
 fn selectors_of(node: &Node) -> &[Selector] {
     let traits = node.item.detail.as_ref();
     traits.map_or(&[], |traits| &traits.selectors)
+}
+
+fn distant_selectors_of(node: &Node) -> &[Selector] {
+    let traits = node.item.detail.as_ref();
+    traits.map_or(&[], |traits| &traits.distant_selectors)
 }
 
 /// Whether `holder`'s selectors are about objects like `node`.

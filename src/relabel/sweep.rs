@@ -10,7 +10,7 @@ use futures::{StreamExt, stream};
 use super::{
     Action, Change, Mode, Progress, Report, Site,
     census::{Census, Node},
-    steps::{self, Goal, Past, Step},
+    steps::{self, Goal, Past, Planner, Step},
     traits::selects_pods,
     write,
 };
@@ -44,10 +44,16 @@ pub async fn run(site: &Site<'_>, namespace: Option<&str>, goal: &Goal, mode: Mo
     loop {
         let mut gaps = Gaps::of(site.catalog);
         let mut census = Census::take(site, namespace, &mut gaps).await;
-        if let Goal::Agreement(modes) = goal {
-            census.place_releases(site, modes).await;
+        if let Goal::Audit(modes) = goal {
+            census.read_releases(site, namespace, modes).await;
         }
-        let steps = steps::plan(&census, goal, &run.past, site.settings);
+        let planner = Planner {
+            goal,
+            restart: mode.restart,
+            past: &run.past,
+            settings: site.settings,
+        };
+        let steps = steps::plan(&census, &planner);
         // What was not listed may hold a selector that a change would break.
         if let Some(failure) = gaps.failure_among(selects_pods) {
             run.failures.insert(0, failure);
@@ -85,7 +91,7 @@ impl Run<'_> {
     async fn label(&mut self, census: &Census, steps: &[Step]) -> bool {
         let (site, dry_run) = (self.site, self.mode.dry_run);
         let node = |step: &Step| &census.nodes[step.place.index];
-        let is_due = |step: &&Step| step.hold.is_none() && self.differs(node(step), step);
+        let is_due = |step: &&Step| step.has_a_write(node(step), site.settings);
         let mut due: Vec<_> = steps.iter().filter(is_due).collect();
         due.sort_by_key(|step| step.place.depth);
         let has_children = census.have_children();
@@ -98,7 +104,7 @@ impl Run<'_> {
             let level = level.iter().filter(|step| !is_stuck[step.place.index]);
             let mut writes = stream::iter(level.collect::<Vec<_>>())
                 .map(|&step| async move {
-                    let write = write::label(site, node(step), step.to.as_ref());
+                    let write = write::step(site, node(step), step);
                     (step, if dry_run { Ok(true) } else { write.await })
                 })
                 .buffer_unordered(MAX_IN_FLIGHT);
@@ -106,11 +112,12 @@ impl Run<'_> {
                 let (index, node) = (step.place.index, node(step));
                 match written {
                     Ok(false) => {}
+                    Ok(true) if step.hold.is_some() => changed_an_owner = true,
                     Ok(true) => {
                         let action = match (node.id(site.settings), &step.to) {
-                            (None, _) => Action::Tagged,
-                            (_, Some(_)) => Action::Moved,
                             (_, None) => Action::Released,
+                            (None, _) => Action::Tagged,
+                            (Some(_), Some(_)) => Action::Moved,
                         };
                         self.change(node, step).action = action;
                         self.past.changed.insert(node.item.metadata.uid.clone());
@@ -187,7 +194,7 @@ impl Run<'_> {
     }
 
     fn differs(&self, node: &Node, step: &Step) -> bool {
-        node.id(self.site.settings) != step.to.as_ref().map(InstanceId::as_str)
+        !node.is_settled_at(step.to.as_ref(), self.site.settings)
     }
 
     fn change(&mut self, node: &Node, step: &Step) -> &mut Change {

@@ -5,11 +5,14 @@ use serde_json::{Value, json};
 use super::{
     Modes,
     census::{Census, Node},
-    steps::{self, Goal, Hold, Past, Transfer},
+    steps::{self, Goal, Hold, Past, Planner, Transfer},
     traits::Traits,
 };
 use crate::{
-    model::{KindFilter, Live, ObjectExt, Resource, Settings, names::DEFAULT_LABEL_KEY as KEY},
+    model::{
+        ClusterMode, KindFilter, Live, ObjectExt, Resource, Settings,
+        names::DEFAULT_LABEL_KEY as KEY,
+    },
     tag::NamespaceLabels,
 };
 
@@ -70,6 +73,10 @@ fn transfer(from: &str, to: &str) -> Transfer {
 
 /// `name>ID` for each label to write, and `name!why` for each that is held back.
 fn outcome(objects: Vec<Value>, goal: Goal) -> String {
+    outcome_with(objects, goal, false)
+}
+
+fn outcome_with(objects: Vec<Value>, goal: Goal, restart: bool) -> String {
     let settings = Settings::default();
     let node = |object: Value| {
         let kind = object.text("/kind");
@@ -78,7 +85,13 @@ fn outcome(objects: Vec<Value>, goal: Goal) -> String {
         Node::new(item, &settings)
     };
     let census = Census::of(objects.into_iter().map(node).collect(), &settings);
-    let steps = steps::plan(&census, &goal, &Past::default(), &settings);
+    let planner = Planner {
+        goal: &goal,
+        restart,
+        past: &Past::default(),
+        settings: &settings,
+    };
+    let steps = steps::plan(&census, &planner);
     let describe = |step: &steps::Step| {
         let node = &census.nodes[step.place.index];
         let (name, to) = (&node.item.metadata.name, step.to.as_ref());
@@ -88,6 +101,8 @@ fn outcome(objects: Vec<Value>, goal: Goal) -> String {
             Some(Hold::OtherInstance(id)) => format!("{name}!of-{id}"),
             Some(Hold::Owner(owner)) => format!("{name}!follows-{}", owner.name),
             Some(Hold::Selector(holder)) => format!("{name}!picked-by-{}", holder.name),
+            Some(Hold::Workloads) => format!("{name}!has-workloads"),
+            Some(Hold::OtherApplication(id)) => format!("{name}!marked-{id}"),
             Some(hold) => panic!("{hold}"),
         })
     };
@@ -178,7 +193,7 @@ fn a_pinned_pod_pins_an_owner_whose_templates_are_unknown() {
         bare("Endpoints x id=a"),
     ];
     assert_eq!(
-        outcome(objects, Goal::Transfer(transfer("a", ""))),
+        outcome_with(objects, Goal::Transfer(transfer("a", "")), true),
         "db!picked-by-x pod!follows-db x> x>"
     );
 }
@@ -209,8 +224,8 @@ fn an_audit_judges_a_child_by_what_its_owner_will_hold() {
             binding: binding.map(str::to_owned),
             auto: None,
         };
-        let goal = Goal::Agreement(Modes {
-            cluster_auto: false,
+        let goal = Goal::Audit(Modes {
+            cluster: false.into(),
             namespaces: [("ns".to_owned(), mode)].into(),
         });
         let objects = [family(" id=a"), others.clone()].concat();
@@ -230,9 +245,9 @@ fn owners_that_are_not_controllers_count_last_and_only_together() {
         bare("Database x id=a"),
         bare("Database y id=a"),
         bare("Database z id=b"),
-        bare("Pod below owner=joint"),
+        bare("Secret below owner=joint"),
     ];
-    let audit = Goal::Agreement(Modes::default());
+    let audit = Goal::Audit(Modes::default());
     assert_eq!(outcome(objects.clone(), audit), "chained>a joint>a below>a");
     assert_eq!(
         outcome(objects.clone(), Goal::Transfer(transfer("a", "n"))),
@@ -270,6 +285,86 @@ fn a_volume_follows_its_claim_only_if_it_was_made_for_it() {
             &["bound-by-controller", "provisioned-by"],
         ),
     ];
-    let audit = Goal::Agreement(Modes::default());
+    let audit = Goal::Audit(Modes::default());
     assert_eq!(outcome(objects, audit), "by-hand>a provisioned>a");
+}
+
+fn marked(text: &str, labels: Value, annotations: Value) -> Value {
+    let mut object = bare(text);
+    let marks = json!({"metadata": {"labels": labels, "annotations": annotations}});
+    json_patch::merge(&mut object, &marks);
+    object
+}
+
+#[test]
+fn an_audit_replaces_only_an_id_that_it_can_account_for() {
+    let helm =
+        |name| json!({"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": "ns"});
+    let released = |text| marked(text, json!({}), helm("shop"));
+    let tracked = |text, place: &str| {
+        let mut annotations = helm("old");
+        annotations["argocd.argoproj.io/tracking-id"] = format!("app:/ConfigMap:{place}").into();
+        marked(text, json!({}), annotations)
+    };
+    let restored = |text| {
+        let tracking = json!({"argocd.argoproj.io/tracking-id": "app:/ConfigMap:other/a"});
+        marked(text, json!({}), tracking)
+    };
+    let weak = |text| {
+        marked(
+            text,
+            json!({"app.kubernetes.io/instance": "kit"}),
+            json!({}),
+        )
+    };
+    #[rustfmt::skip]
+    let cases = [
+        (false, vec![released("ConfigMap a id=mine")], ""),
+        (false, vec![released("ConfigMap a id=old.ns")], "a!marked-shop.ns"),
+        (false, vec![tracked("ConfigMap a id=old.ns", "ns/a"), bare("Secret b id=old.ns owners=a"), bare("Secret c id=mine owners=a")], "a>app b>app"),
+        (false, vec![released("ConfigMap a id=shop.ns"), bare("Secret b id=old.ns owners=a")], "b>shop.ns"),
+        (false, vec![restored("ConfigMap a id=app"), bare("Secret b id=app owner=a")], "a> b>"),
+        (false, vec![bare("Service a id=host"), released("Secret b id=shop.ns owners=a")], "b>host"),
+        (false, vec![bare("ConfigMap a id=x"), bare("ConfigMap b id=y"), bare("Secret c id=x owners=a,b")], ""),
+        (true, vec![bare("ConfigMap a"), bare("ConfigMap b id=mine"), bare("ConfigMap kube-root-ca.crt")], "a>namespace__ns"),
+        (true, vec![weak("ConfigMap a id=namespace__ns"), bare("Secret b id=namespace__ns owner=a")], "a>kit.ns b>kit.ns"),
+        (true, vec![bare("ConfigMap a"), bare("Secret b id=mine owner=a")], "a>namespace__ns"),
+        (false, vec![released("Database a"), bare("Pod b owner=a"), released("Database idle")], "a!has-workloads b>shop.ns idle>shop.ns"),
+    ];
+    for (fallback, objects, expected) in cases {
+        let goal = Goal::Audit(Modes {
+            cluster: ClusterMode {
+                auto: true,
+                fallback,
+            },
+            ..Modes::default()
+        });
+        assert_eq!(outcome(objects, goal), expected);
+    }
+    let objects = vec![
+        weak("ConfigMap a id=kit.ns"),
+        bare("Secret b id=kit.ns owner=a"),
+        bare("Secret c id=namespace__ns"),
+        released("Secret d id=shop.ns"),
+    ];
+    let adopted = outcome(objects, Goal::Transfer(transfer("", "n")));
+    assert_eq!(adopted, "a>n b>n c>n d!of-shop.ns");
+}
+
+#[test]
+fn a_policy_of_another_namespace_pins_only_what_its_peers_pick() {
+    let picked = json!({"matchLabels": {KEY: "a"}});
+    let peer = json!({"namespaceSelector": {}, "podSelector": picked});
+    for (spec, expected) in [
+        (json!({"ingress": [{"from": [peer]}]}), "pod!picked-by-x"),
+        (json!({"podSelector": picked}), "pod>b"),
+    ] {
+        let mut policy = object("NetworkPolicy x", spec);
+        policy["metadata"]["namespace"] = "other".into();
+        let objects = vec![bare("Pod pod id=a"), policy];
+        assert_eq!(
+            outcome(objects, Goal::Transfer(transfer("a", "b"))),
+            expected
+        );
+    }
 }

@@ -19,6 +19,8 @@ pub struct Traits {
     pub templates: Vec<(TemplateId, Labels)>,
     /// From anywhere in the spec: a Service's, a NetworkPolicy's peers, a template's affinity.
     pub selectors: Vec<Selector>,
+    /// Those of them that come with a selector of namespaces, and so reach beyond its own.
+    pub distant_selectors: Vec<Selector>,
     /// The parts that tie it to an owner or a child.
     pub ties: Option<Box<Value>>,
 }
@@ -50,11 +52,13 @@ impl Traits {
         };
         let templates = tag::template_ids(&object, settings).into_iter();
         let templates = templates.map(with_labels).collect();
-        let mut selectors = Vec::new();
-        find_selectors(&object["spec"], &settings.label_key, &mut selectors);
+        let mut found = Vec::new();
+        find_selectors(&object["spec"], &settings.label_key, &mut found);
+        let distant = found.iter().filter(|(_, is_distant)| *is_distant);
         Self {
             templates,
-            selectors,
+            distant_selectors: distant.map(|(selector, _)| selector.clone()).collect(),
+            selectors: found.into_iter().map(|(selector, _)| selector).collect(),
             ties: owners::ties_in(&object, &settings.links).map(Box::new),
         }
     }
@@ -70,13 +74,16 @@ pub fn matches_with(selector: &Selector, labels: &Labels, key: &str, id: Option<
     selector.matches(&labels)
 }
 
-fn find_selectors(value: &Value, key: &str, found: &mut Vec<Selector>) {
+/// Each comes with whether it reaches other namespaces.
+fn find_selectors(value: &Value, key: &str, found: &mut Vec<(Selector, bool)>) {
     for item in value.as_array().into_iter().flatten() {
         find_selectors(item, key, found);
     }
     for (name, field) in value.as_object().into_iter().flatten() {
         if ["selector", "podSelector", "labelSelector"].contains(&name.as_str()) {
-            found.extend(selector_using(field, key));
+            let is_distant =
+                value["namespaceSelector"].is_object() || value["namespaces"].is_array();
+            found.extend(selector_using(field, key).map(|selector| (selector, is_distant)));
         }
         find_selectors(field, key, found);
     }

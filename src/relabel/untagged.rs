@@ -7,7 +7,9 @@ use serde::Serialize;
 use super::{Site, listing, modes, traits::Traits};
 use crate::{
     cluster::Gaps,
-    model::{Failure, Kind, Live, ObjectRef, Reason, Settings, namespace_defaults},
+    model::{
+        Failure, Kind, Live, ObjectRef, Reason, Settings, is_namespace_default, namespace_defaults,
+    },
     tag,
 };
 
@@ -17,6 +19,8 @@ pub struct Untagged {
     pub objects: Vec<ObjectRef>,
     /// By namespace. The empty name is the cluster scope.
     pub tallies: BTreeMap<String, Tally>,
+    /// How many untagged objects are in exempt namespaces. No share counts them.
+    pub exempt: usize,
     pub gaps: Gaps,
     pub failure: Option<Failure>,
 }
@@ -31,6 +35,7 @@ pub struct Tally {
 /// All that is kept of an object.
 enum Seen {
     LeftOut,
+    Exempt,
     /// In this namespace, and whether it has an ID.
     Counted(Box<str>, bool),
     /// It is listed, or can vouch for another that would be.
@@ -88,7 +93,14 @@ fn reduce(mut object: Live<Traits>, settings: &Settings) -> Seen {
     let is_left_out = tag::is_left_untagged(kind, metadata, settings) && !may_vouch
         || settings.is_exempt(&metadata.namespace)
         || is_kubernetes_own(&object);
-    if object.is_bookkeeping() || (is_left_out && !is_tagged) {
+    let is_exempt = settings.is_exempt(&metadata.namespace)
+        && tag::is_taggable(kind, settings)
+        && !is_namespace_default(object.kind(), metadata);
+    if object.is_bookkeeping() {
+        Seen::LeftOut
+    } else if is_exempt && !is_tagged {
+        Seen::Exempt
+    } else if is_left_out && !is_tagged {
         Seen::LeftOut
     } else if may_vouch || (!is_tagged && metadata.owner_references.is_empty()) {
         let labels = &mut object.metadata.labels;
@@ -110,6 +122,7 @@ fn fold(seen: Vec<Seen>, settings: &Settings) -> Untagged {
     for one in seen {
         match one {
             Seen::LeftOut => {}
+            Seen::Exempt => untagged.exempt += 1,
             Seen::Counted(namespace, is_tagged) => count(&namespace, is_tagged),
             Seen::Kept(object) => kept.push(object),
         }
@@ -145,7 +158,7 @@ fn fold(seen: Vec<Seen>, settings: &Settings) -> Untagged {
 
 /// What the control plane and the nodes make to run the cluster itself, and earmark's own objects
 /// at cluster scope.
-fn is_kubernetes_own<T>(object: &Live<T>) -> bool {
+pub(super) fn is_kubernetes_own<T>(object: &Live<T>) -> bool {
     let (resource, metadata) = (&object.resource, &object.metadata);
     let name = metadata.name.as_str();
     if resource.namespaced {

@@ -1,11 +1,14 @@
-//! The two writes of a move. Each holds only for the object as it was judged.
+//! The writes of a move. Each holds only for the object as it was judged.
 
 use serde_json::{Value, json};
 
-use super::{Site, census::Node, traits::Labels};
+use super::{Site, census::Node, steps::Step, traits::Labels};
 use crate::{
     cluster::{ApiError, Patch, Write},
-    model::{Failure, InstanceId, Kind, Metadata, ObjectExt, Reason, Stub, names::MOVE_MANAGER},
+    model::{
+        Failure, InstanceId, Kind, Metadata, ObjectExt, Reason, Stub,
+        names::{MOVE_MANAGER, PENDING_MANAGER_PREFIX},
+    },
     tag,
 };
 
@@ -13,8 +16,49 @@ use crate::{
 const MOST_ATTEMPTS: usize = 10;
 const NOT_STORED: &str = "an admission webhook or policy changed the label that was sent";
 
-/// False if the object has gone.
-pub async fn label(site: &Site<'_>, node: &Node, to: Option<&InstanceId>) -> Result<bool, Failure> {
+/// Writes the label, or for a step that is held the note in its place. False if the object has gone.
+pub async fn step(site: &Site<'_>, node: &Node, step: &Step) -> Result<bool, Failure> {
+    let to = step.to.as_ref();
+    if step.hold.is_some() {
+        return note(site, node, to).await;
+    }
+    let is_labelled = node.id(site.settings) == to.map(InstanceId::as_str);
+    if !is_labelled && !label(site, node, to).await? {
+        return Ok(false);
+    }
+    if node.pending.is_some() {
+        return note(site, node, None).await;
+    }
+    Ok(true)
+}
+
+/// Notes the ID of a custom resource's children in its `managedFields`, or removes the note.
+async fn note(site: &Site<'_>, node: &Node, id: Option<&InstanceId>) -> Result<bool, Failure> {
+    let is_a_note = |entry: &Value| entry.text("/manager").starts_with(PENDING_MANAGER_PREFIX);
+    for _ in 0..MOST_ATTEMPTS {
+        let Some(live) = read(site, node).await? else {
+            return Ok(false);
+        };
+        let mut entries = live.items("/metadata/managedFields").to_vec();
+        entries.retain(|entry| !is_a_note(entry));
+        entries.extend(id.map(|id| tag::pending_entry(id, live.text("/apiVersion"))));
+        // The API server takes an empty list for no change, and this for an empty list.
+        if entries.is_empty() {
+            entries.push(json!({}));
+        }
+        let version = live.text("/metadata/resourceVersion");
+        let content = json!({"metadata": {"resourceVersion": version, "managedFields": entries}});
+        match patch(site, node, Patch::Merge(&content)).await {
+            Ok(stored) if tag::pending_id(&stored).as_ref() == id => return Ok(true),
+            Ok(_) => return Err(Failure::new(Reason::Conflict, NOT_STORED)),
+            Err(error) if error.is_conflict() || error.is_not_found() => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Err(changed_meanwhile())
+}
+
+async fn label(site: &Site<'_>, node: &Node, to: Option<&InstanceId>) -> Result<bool, Failure> {
     let (key, seen) = (&site.settings.label_key, &node.item.metadata);
     let wanted = to.map(InstanceId::as_str);
     let mut version = seen.resource_version.clone();

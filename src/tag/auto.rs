@@ -111,11 +111,3 @@ pub fn is_provisional(
 pub fn marked_release(object: &Metadata) -> Option<(&str, &str)> {
     (object.annotation(HELM_RELEASE)).zip(object.annotation(HELM_NAMESPACE))
 }
-
-/// Gives the metadata of Helm's storage the marks that the release's other objects have.
-pub fn mark_with_release(storage: &mut Metadata, namespace: String) {
-    if let Some(name) = storage.label("name").map(str::to_owned) {
-        let marks = [(HELM_RELEASE, name), (HELM_NAMESPACE, namespace)];
-        (storage.annotations).extend(marks.map(|(key, value)| (key.to_owned(), value)));
-    }
-}

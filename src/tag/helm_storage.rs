@@ -9,15 +9,9 @@ use base64::{prelude::BASE64_STANDARD, read::DecoderReader};
 use flate2::read::GzDecoder;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::model::{GroupKind, Metadata, marks};
-
 /// These bound the work that a release costs, whatever it unpacks to.
 const LARGEST_RELEASE: usize = 16 << 20;
 const HIGHEST_COMPRESSION: usize = 100;
-
-pub fn is_helm_storage(kind: &GroupKind, object: &Metadata) -> bool {
-    marks::is_helm_storage(kind.pair(), object)
-}
 
 /// `stored` is the object's `data.release`: JSON in gzip in base64, and in a Secret in base64 again.
 pub fn release_namespace(stored: &str, is_secret: bool) -> Option<String> {

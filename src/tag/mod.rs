@@ -24,12 +24,10 @@ mod templates;
 mod tests;
 mod update;
 
-pub use auto::{
-    is_copied, is_derived, is_provisional, mark_with_release, marked_namespace, marked_release,
-};
+pub use auto::{is_copied, is_derived, is_provisional, marked_namespace, marked_release};
 pub use decision::{Decision, Refusal, Skip, Source, Tag, Warning};
 pub use facts::{Context, Facts, Owner, PROBE_MANAGER, Request};
-pub use helm_storage::{decode_release, is_helm_storage, release_namespace};
+pub use helm_storage::decode_release;
 pub use json::{Map, Text};
 pub use manifest::{TemplateId, has_templates, rewrite_templates, stamp, template_ids};
 pub use mode::{NamespaceLabels, NamespaceMode};

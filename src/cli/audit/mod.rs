@@ -9,7 +9,7 @@ use super::{
     relabelling,
     table::{self, plain},
 };
-use crate::relabel::{self, Action, Change};
+use crate::relabel::{self, Action, Change, Mode};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,9 +27,12 @@ pub struct Args {
     /// Look in every namespace, and at cluster-scoped objects
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// Correct the labels. No Pod restarts
+    /// Correct the labels. No Pod restarts, unless --restart is given
     #[arg(long)]
     fix: bool,
+    /// Label custom resources that have workloads too. Their operators may restart Pods
+    #[arg(long, requires = "fix")]
+    restart: bool,
     /// Show what --fix would do, and write nothing, as without --fix
     #[arg(long)]
     dry_run: bool,
@@ -51,7 +54,11 @@ impl Args {
         self.fix &= !self.dry_run;
         let report = relabelling::run(globals, async |site, namespace| {
             let namespace = Some(namespace).filter(|_| !self.all_namespaces);
-            relabel::audit(site, namespace, self.fix).await
+            let mode = Mode {
+                dry_run: !self.fix,
+                restart: self.restart,
+            };
+            relabel::audit(site, namespace, mode).await
         })
         .await;
         match self.output {

@@ -56,6 +56,13 @@ fn print(found: &Untagged) {
             output::line(&format!("  {}/{}", object.kind, object.name));
         }
     }
+    if found.exempt > 0 {
+        let text = format!(
+            "not counted: {} untagged in exempt namespaces",
+            found.exempt
+        );
+        output::spans(&[(Colour::Dim, &text)]);
+    }
     let (listed, share) = (found.objects.len(), share(found.tally()));
     output::line(&format!("{listed} untagged without an owner; {share}"));
 }
@@ -73,6 +80,7 @@ struct Document<'a> {
     #[serde(flatten)]
     tally: Tally,
     share: f64,
+    exempt: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unread: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,6 +97,7 @@ fn document(found: &Untagged) -> Document<'_> {
         namespaces: namespaces.collect(),
         tally: found.tally(),
         share: found.tally().share(),
+        exempt: found.exempt,
         unread: found.gaps.names(),
         error: found.failure.as_ref(),
     }

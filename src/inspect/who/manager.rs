@@ -5,20 +5,19 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{
-    model::{
-        InstanceId, Live, Metadata, ObjectExt,
-        names::{LAST_APPLIED_ANNOTATION, MANAGED_BY_LABEL},
-    },
-    tag,
+use crate::model::{
+    InstanceId, Live, ObjectExt, Settings,
+    marks::{self, ARGO_CD, Application, Evidence, HELM_HOOK, Rank},
+    names::{LAST_APPLIED_ANNOTATION, MANAGED_BY_LABEL},
 };
-
-const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Manager {
-    /// `earmark`, `helm`, `argo-cd`, `flux`, `kubectl`, or what another tool calls itself.
+    /// `earmark`, `kubectl`, a tool of the table of marks, or what another tool calls itself.
     pub tool: String,
+    /// The same for people to read.
+    #[serde(skip)]
+    title: String,
     /// What the tool calls the thing that holds the object, such as `release`.
     #[serde(skip_serializing_if = "str::is_empty")]
     pub kind: &'static str,
@@ -35,6 +34,7 @@ impl Manager {
     fn new(tool: &str, kind: &'static str, name: &str, namespace: &str) -> Self {
         Self {
             tool: tool.to_owned(),
+            title: tool.to_owned(),
             kind,
             name: name.to_owned(),
             namespace: namespace.to_owned(),
@@ -46,48 +46,32 @@ impl Manager {
         Self::new("earmark", "record", id.as_str(), namespace)
     }
 
-    /// Helm, Argo CD or Flux. Flux installs a HelmRelease with Helm, and Argo CD runs a chart's hooks.
-    pub fn by_marks(object: &Live) -> Option<Self> {
-        let own = &object.metadata;
-        let flux = |prefix: &str, kind| {
-            let field = |name| own.label(&format!("{prefix}.toolkit.fluxcd.io/{name}"));
-            Some(Self::new("flux", kind, field("name")?, field("namespace")?))
+    /// The best mark that names a tool and is no copy.
+    pub fn mark_of<T>(object: &Live<T>, settings: &Settings) -> Option<Application> {
+        let (kind, own) = (object.resource.kind.pair(), &object.metadata);
+        let mut all = marks::applications(kind, &own.namespace, own, settings).into_iter();
+        all.find(|mark| mark.evidence != Evidence::Copy && mark.rank != Rank::Weakest)
+    }
+
+    pub fn by_marks<T>(object: &Live<T>, settings: &Settings) -> Option<Self> {
+        let hook = object.metadata.annotation(HELM_HOOK);
+        let mark = Self::mark_of(object, settings);
+        let tool = (mark.as_ref().map(|mark| mark.tool)).or(hook.and(Some(marks::HELM)))?;
+        let (name, namespace) = match &mark {
+            // The mark's namespace is the destination. An Application outside Argo CD's own
+            // namespace has that before its name.
+            Some(mark) if tool == ARGO_CD => match mark.name.split_once('_') {
+                Some((namespace, name)) => (name, namespace),
+                None => (&*mark.name, ""),
+            },
+            Some(mark) => (&*mark.name, &*mark.namespace),
+            None => ("", ""),
         };
-        let helm = |name, namespace| Some(Self::new("helm", "release", name, namespace));
-        let release = || {
-            let field = |name| own.annotation(&format!("meta.helm.sh/release-{name}"));
-            helm(field("name")?, field("namespace")?)
-        };
-        let argo = || {
-            let tracking = own.annotation(ARGO_TRACKING);
-            let tracked = tracking.filter(|text| is_tracked(object, text));
-            let name = tracked.and_then(|text| text.split(':').next());
-            let name = name.or(own.label("argocd.argoproj.io/instance"))?;
-            // An Application outside Argo CD's own namespace.
-            let (namespace, name) = name.split_once('_').unwrap_or(("", name));
-            Some(Self::new("argo-cd", "Application", name, namespace))
-        };
-        let storage = || {
-            let name = own.label("name");
-            helm(
-                name.filter(|_| tag::is_helm_storage(&object.resource.kind, own))?,
-                &own.namespace,
-            )
-        };
-        let hook = own.annotation("helm.sh/hook");
-        let hooks_release = || match hook.and(own.label("app.kubernetes.io/instance")) {
-            Some(name) => helm(name, &own.namespace),
-            None => hook.map(|_| Self::new("helm", "", "", "")),
-        };
-        let manager = flux("helm", "HelmRelease")
-            .or_else(release)
-            .or_else(argo)
-            .or_else(|| flux("kustomize", "Kustomization"))
-            .or_else(storage)
-            .or_else(hooks_release)?;
+        let unit = if name.is_empty() { "" } else { tool.unit };
         Some(Self {
+            title: tool.title.to_owned(),
             hook: hook.unwrap_or_default().to_owned(),
-            ..manager
+            ..Self::new(tool.name, unit, name, namespace)
         })
     }
 
@@ -110,27 +94,10 @@ impl Manager {
     }
 }
 
-/// Whether Argo CD's tracking ID names this very object. Controllers copy it to others.
-fn is_tracked(object: &Live, tracking: &str) -> bool {
-    let alone = Metadata {
-        name: object.metadata.name.clone(),
-        namespace: object.metadata.namespace.clone(),
-        annotations: [(ARGO_TRACKING.to_owned(), tracking.to_owned())].into(),
-        ..Metadata::default()
-    };
-    let tracked = tag::marked_namespace(&object.resource.kind, &alone, &Default::default());
-    tracked.is_some_and(|tracked| alone.namespace.is_empty() || tracked == alone.namespace)
-}
-
 /// `Helm release blog in namespace sites`.
 impl fmt::Display for Manager {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match &*self.tool {
-            "helm" => "Helm",
-            "argo-cd" => "Argo CD",
-            "flux" => "Flux",
-            tool => tool,
-        })?;
+        f.write_str(&self.title)?;
         if !self.name.is_empty() {
             write!(f, " {} {}", self.kind, self.name)?;
         }
@@ -172,6 +139,8 @@ mod tests {
             (json!({"annotations": hook}), "Helm, as a pre-install hook"),
             (json!({"name": "sh.helm.release.v1.blog.v1", "labels": {"owner": "helm", "name": "blog"}}), "Helm release blog in namespace a"),
             (json!({"annotations": {LAST_APPLIED_ANNOTATION: "{}"}, "labels": {MANAGED_BY_LABEL: "Helm"}}), "kubectl"),
+            (json!({"labels": {"instance.timoni.sh/name": "shop", "instance.timoni.sh/namespace": "a"}}), "Timoni instance shop in namespace a"),
+            (json!({"labels": {"app.kubernetes.io/instance": "shop"}}), ""),
             (json!({"labels": {MANAGED_BY_LABEL: "pulumi"}}), "pulumi"),
             (json!({"managedFields": [client("kubectl-label", "2"), client("Terraform", "1")]}), "Terraform"),
             (json!({}), ""),
@@ -180,12 +149,13 @@ mod tests {
             let mut metadata = json!({"name": "x", "namespace": "a"});
             json_patch::merge(&mut metadata, &given);
             let text = json!({"metadata": metadata}).to_string();
-            let object = Live {
+            let object: Live = Live {
                 resource: Kind::Secret.resource().clone(),
                 metadata: serde_json::from_str::<Stub>(&text).unwrap().metadata,
                 detail: None,
             };
-            let manager = Manager::by_marks(&object).or_else(|| Manager::by_hints(&object));
+            let manager = Manager::by_marks(&object, &Settings::default())
+                .or_else(|| Manager::by_hints(&object));
             assert_eq!(
                 manager.map(|own| own.to_string()).unwrap_or_default(),
                 expected

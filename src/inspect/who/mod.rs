@@ -1,6 +1,7 @@
 //! Whose an object is: its instance, its owners, and the record or tool that manages it.
 
 mod manager;
+mod names;
 mod owners;
 mod target;
 #[cfg(test)]
@@ -71,8 +72,11 @@ pub async fn answer(
 
     let recorded = recorded(cluster, &line, &mut warnings).await;
     let (manager, recorded_key) = recorded.unzip();
-    let manager = (manager.or_else(|| line.iter().find_map(|own| Manager::by_marks(own))))
-        .or_else(|| Manager::by_hints(line.last()?));
+    let manager = match manager {
+        Some(record) => Some(record),
+        None => marked(cluster, &line, settings).await,
+    };
+    let manager = manager.or_else(|| Manager::by_hints(line.last()?));
     let keys = [recorded_key.flatten(), Some(settings.label_key.clone())];
     let id_under = |key: &str| object.metadata.label(key).filter(|id| !id.is_empty());
     let label_key = keys
@@ -103,6 +107,20 @@ pub async fn answer(
         warnings,
         label_key,
     })
+}
+
+/// The tool whose marks are on the object, or on the nearest owner that has some.
+async fn marked(cluster: &Cluster, line: &[&Live], settings: &Settings) -> Option<Manager> {
+    let with_manager = |own: &&'_ Live| Manager::by_marks(own, settings);
+    let (object, mut manager) = line
+        .iter()
+        .find_map(|own| Some((own, with_manager(own)?)))?;
+    if let Some(mark) = Manager::mark_of(object, settings).filter(|mark| mark.is_opaque)
+        && let Some(found) = names::look_up(cluster, &mark, &object.metadata.namespace).await
+    {
+        (manager.name, manager.namespace) = found;
+    }
+    Some(manager)
 }
 
 /// The record that lists the object or one of its owners, and its label key if it could be read. The

@@ -228,7 +228,7 @@ impl Facts<'_> {
             }
             (_, None) => format!("namespace {namespace} is bound to no instance"),
         };
-        let marks = "it has no marks of Helm, Argo CD or Flux that give an ID";
+        let marks = "it has no deployer's marks that give an ID";
         because(format!("{owners}, {marks}, and {binding}"), self.by_hand())
     }
 }

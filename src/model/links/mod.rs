@@ -50,6 +50,9 @@ static SHIPPED: LazyLock<Vec<Link>> = LazyLock::new(|| {
         {"parent": "Gateway.gateway.networking.k8s.io",
          "name": {"label": "gateway.envoyproxy.io/owning-gateway-name"},
          "namespace": {"label": "gateway.envoyproxy.io/owning-gateway-namespace"}},
+        // OLM, for the roles and webhooks that it makes for an operator
+        {"withLabels": {"olm.owner.kind": "ClusterServiceVersion"}, "parent": "ClusterServiceVersion.operators.coreos.com",
+         "name": {"label": "olm.owner"}, "namespace": {"label": "olm.owner.namespace"}},
         // Crossplane: a composite names its claim, whose kind its author chose.
         {"withLabels": {"crossplane.io/claim-name": ANY_VALUE}, "name": {"reference": "spec.claimRef"}},
     ]);

@@ -48,6 +48,7 @@ fn samples() -> Vec<(Value, &'static str)> {
         (spec("pxc.percona.com/v1", "PerconaXtraDBClusterBackup", json!({"pxcCluster": "db"})), "PerconaXtraDBCluster.pxc.percona.com a/db"),
         (labelled("v1", "Secret", json!({"app.kubernetes.io/managed-by": "percona-xtradb-cluster-operator", "app.kubernetes.io/instance": "db"})), "PerconaXtraDBCluster.pxc.percona.com a/db"),
         (labelled("v1", "Service", json!({"gateway.envoyproxy.io/owning-gateway-name": "edge", "gateway.envoyproxy.io/owning-gateway-namespace": "b"})), "Gateway.gateway.networking.k8s.io b/edge"),
+        (labelled("rbac.authorization.k8s.io/v1", "ClusterRole", json!({"olm.owner": "etcd.v1", "olm.owner.kind": "ClusterServiceVersion", "olm.owner.namespace": "b"})), "ClusterServiceVersion.operators.coreos.com b/etcd.v1"),
         (object("example.com/v1", "XBucket", json!({"metadata": {"namespace": null, "labels": {"crossplane.io/claim-name": "files"}}, "spec": {"claimRef": {"apiVersion": "example.com/v1", "kind": "Bucket", "namespace": "b", "name": "files"}}})), "Bucket.example.com b/files"),
     ]
 }

@@ -2,77 +2,40 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use futures::{StreamExt, future::join_all, stream};
-use serde_json::Value;
+use futures::future::join_all;
 
 use super::{Census, Node};
 use crate::{
     cluster::{Gaps, Unresolved},
     model::{
-        GroupKind, Kind, ObjectExt, ObjectKey, links::Linked, names::RECORD_ANNOTATION, owners::Tie,
+        Kind, ObjectKey,
+        links::Linked,
+        names::RECORD_ANNOTATION,
+        owners::{self, Named, Tie},
     },
-    relabel::{Modes, Site, listing},
+    relabel::{Site, listing, traits::selects_pods},
     store::record::{self, Record},
-    tag,
 };
-
-/// Each may be a megabyte.
-const RELEASES_AT_ONCE: usize = 4;
 
 impl Census {
     /// Of one namespace and its volumes, or without one of the whole cluster.
     pub async fn take(site: &Site<'_>, namespace: Option<&str>, gaps: &mut Gaps) -> Self {
         let node = |item| Node::new(item, site.settings);
         let mut nodes = listing::everything(site, namespace, true, gaps, node).await;
-        if namespace.is_some() {
+        if let Some(namespace) = namespace {
             add_volumes(site, &mut nodes, gaps).await;
+            add_distant_policies(site, namespace, &mut nodes, gaps).await;
         }
         add_outside_owners(site, &mut nodes, gaps).await;
         mark_members(site, &mut nodes).await;
-        Self::of(nodes, site.settings)
-    }
-
-    /// Reads the stored Helm releases that may be of another namespace than their own: those whose
-    /// name no object beside them carries as its mark.
-    pub async fn place_releases(&mut self, site: &Site<'_>, modes: &Modes) {
-        let marked = self.nodes.iter().map(|node| &node.item.metadata);
-        let at_home: HashSet<_> = marked.filter_map(tag::marked_release).collect();
-        let is_in_doubt = |(_, node): &(usize, &Node)| {
-            let (kind, storage) = (node.kind(), &node.item.metadata);
-            let name = storage.label("name").unwrap_or_default();
-            tag::is_helm_storage(kind, storage)
-                && !at_home.contains(&(name, &*storage.namespace))
-                && matches!(
-                    modes.of(kind, storage, site.settings),
-                    tag::NamespaceMode {
-                        binding: None,
-                        auto: true,
-                        ..
-                    }
-                )
-        };
-        let reads = self.nodes.iter().enumerate().filter(is_in_doubt);
-        let reads = reads.map(|(index, Node { item, .. })| async move {
-            let (namespace, name) = (&item.metadata.namespace, &item.metadata.name);
-            let stored = site.cluster.get::<Value>(&item.resource, namespace, name);
-            let is_secret = item.kind() == Kind::Secret;
-            let target = stored
-                .await
-                .map(|stored| tag::release_namespace(stored?.text("/data/release"), is_secret));
-            (index, target)
-        });
-        let targets: Vec<_> = stream::iter(reads)
-            .buffered(RELEASES_AT_ONCE)
-            .collect()
-            .await;
-        for (index, target) in targets {
-            let node = &mut self.nodes[index];
-            match target {
-                Ok(Some(namespace)) => tag::mark_with_release(&mut node.item.metadata, namespace),
-                Ok(None) => {}
-                // A guess could move it out of its instance.
-                Err(_) => node.in_reach = false,
-            }
+        let unread = gaps.names();
+        let kinds = site.catalog.stored().map(|resource| &resource.kind);
+        // The `edit` role leaves PodTemplates out, and they select nothing.
+        let selecting = kinds.filter(|kind| selects_pods(kind) && !kind.is(Kind::PodTemplate));
+        Self {
+            unread_selectors: (selecting.map(ToString::to_string))
+                .find(|kind| unread.contains(kind)),
+            ..Self::of(nodes, site.settings)
         }
     }
 }
@@ -101,35 +64,82 @@ async fn add_volumes(site: &Site<'_>, nodes: &mut Vec<Node>, gaps: &mut Gaps) {
     }
 }
 
-/// Reads the owners that were not listed: cluster-scoped ones, and those of a forbidden kind.
+/// Adds the NetworkPolicies of other namespaces that may pick this one's Pods by the instance label.
+async fn add_distant_policies(
+    site: &Site<'_>,
+    namespace: &str,
+    nodes: &mut Vec<Node>,
+    gaps: &mut Gaps,
+) {
+    let policies = Kind::NetworkPolicy.resource();
+    let keep = |policy| {
+        let policy = listing::whole(site, policies, policy);
+        let is_distant = policy.metadata.namespace != namespace
+            && (policy.detail.as_ref()).is_some_and(|own| !own.distant_selectors.is_empty());
+        is_distant.then(|| Node {
+            in_reach: false,
+            ..Node::new(policy, site.settings)
+        })
+    };
+    match site.cluster.list_mapped(policies, "", "", keep).await {
+        Ok(found) => nodes.extend(found),
+        Err(error) if error.is_forbidden() => {}
+        Err(error) => gaps.add(policies, error),
+    }
+}
+
+/// Reads the owners that were not listed: those outside the scope, and those of a forbidden kind.
 async fn add_outside_owners(site: &Site<'_>, nodes: &mut Vec<Node>, gaps: &mut Gaps) {
-    let listed: HashSet<_> = nodes.iter().map(|node| &node.item.metadata.uid).collect();
+    let uids: HashSet<_> = nodes.iter().map(|node| node.item.uid()).collect();
+    let names = nodes.iter().map(|node| {
+        let metadata = &node.item.metadata;
+        (node.kind(), &*metadata.namespace, &*metadata.name)
+    });
+    let names: HashSet<_> = names.collect();
     let mut children = BTreeMap::<_, Vec<_>>::new();
-    for (index, Node { item, .. }) in nodes.iter().enumerate() {
-        let controller = item.metadata.controller();
-        let owners = item.metadata.owner_references.iter();
-        let owners = owners.filter(|owner| controller.is_none() || owner.controller);
-        for owner in owners.filter(|owner| !listed.contains(&owner.uid)) {
-            let key = ObjectKey {
-                kind: GroupKind::of(&owner.api_version, &owner.kind),
-                namespace: item.metadata.namespace.clone(),
-                name: owner.name.clone(),
+    for (index, node) in nodes.iter().enumerate().filter(|(_, node)| node.in_reach) {
+        for Named { tie, owner } in owners::named_by(node.stored(), &site.settings.links) {
+            let has_a_say = match tie {
+                Tie::Controller | Tie::Link | Tie::ClaimRef => true,
+                Tie::Reference => !node.is_owned(),
+                Tie::Name | Tie::VolumeClaimTemplate => false,
             };
-            children.entry(key).or_default().push(index);
+            let is_listed = match &owner.uid {
+                Some(uid) => uids.contains(&**uid),
+                None => [&*owner.namespace, ""]
+                    .iter()
+                    .any(|namespace| names.contains(&(&owner.kind, *namespace, &*owner.name))),
+            };
+            if has_a_say && !is_listed {
+                let key = ObjectKey {
+                    kind: owner.kind,
+                    namespace: owner.namespace,
+                    name: owner.name,
+                };
+                children.entry(key).or_default().push(index);
+            }
         }
     }
+    let mut known: HashSet<_> = uids.into_iter().map(str::to_owned).collect();
     let reads = children.keys().map(|key| async move {
         let resource = site.catalog.preferred(&key.kind)?;
+        if resource.namespaced && key.namespace.is_empty() {
+            return Ok((resource, Ok(None)));
+        }
         let read = site.cluster.get(resource, &key.namespace, &key.name).await;
         Ok::<_, Unresolved>((resource, read))
     });
     for (read, children) in join_all(reads).await.into_iter().zip(children.values()) {
         let cause = match read {
             Ok((resource, Ok(Some(owner)))) => {
-                nodes.push(Node {
+                let owner = Node {
                     in_reach: false,
                     ..Node::new(listing::whole(site, resource, owner), site.settings)
-                });
+                };
+                // A listed object may have taken the name of an owner that has gone.
+                if known.insert(owner.item.uid().to_owned()) {
+                    nodes.push(owner);
+                }
                 continue;
             }
             Ok((resource, Err(error))) => {

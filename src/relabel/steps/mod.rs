@@ -1,5 +1,6 @@
 //! What each object of a census should hold, and what stands in the way. No I/O.
 
+mod audit;
 mod transfer;
 
 use std::collections::{HashMap, HashSet};
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     model::{InstanceId, ObjectRef, Settings, owners::Place},
-    tag::{self, OwnerId, Source},
+    tag::Source,
 };
 
 /// How long a chain of owners that are not controllers is followed in one plan.
@@ -22,7 +23,7 @@ const MOST_ROUNDS: usize = 8;
 pub enum Goal {
     Transfer(Transfer),
     /// Whatever each object's owner and mode demand.
-    Agreement(Modes),
+    Audit(Modes),
 }
 
 /// Why an object is left as it is.
@@ -40,8 +41,24 @@ pub enum Hold {
     OwnerUnread(String),
     #[error("a selector of {0} uses the instance label, and would match other objects than now")]
     Selector(ObjectRef),
+    #[error("you may not list {0}, whose selectors could use the instance label")]
+    SelectorsUnread(String),
     #[error("it could not be written")]
     Failed,
+    #[error(
+        "its operator may copy a label into the Pods that it runs, which would restart them. Its descendants get the ID; --restart labels it too"
+    )]
+    Workloads,
+    #[error(
+        "Helm has no release {0}: delete what is left of it, or move it with `earmark adopt --from`"
+    )]
+    ReleaseGone(String),
+    #[error(
+        "the Helm release {0} does not list it, so it is a copy: move it with `earmark adopt --from`"
+    )]
+    NotInRelease(String),
+    #[error("its marks give {0}: unless this ID was chosen, move it with `earmark adopt --from`")]
+    OtherApplication(InstanceId),
 }
 
 /// An object that the goal has a say about.
@@ -63,30 +80,62 @@ pub struct Past {
 
 /// What an object hands down to its descendants.
 #[derive(Clone, Default)]
-struct Legacy<'a> {
+struct Inherited<'a> {
     /// The ID that it will hold.
     id: Option<String>,
+    /// The label that it has, if that is not `id`.
+    former: Option<String>,
     node: Option<&'a Node>,
     is_selected: bool,
     is_skipped: bool,
 }
 
+/// What an object's relatives hand down to it.
+struct Kin<'a, 'n> {
+    /// Its controller, or what stands for one. Empty if it has none.
+    owner: Inherited<'n>,
+    /// Its owners that are not controllers, together.
+    owners: Option<&'a Inherited<'n>>,
+    linked: Option<&'a Inherited<'n>>,
+}
+
+/// What the relatives that may come later in the order hand down, by the child's position.
+#[derive(Default)]
+struct Distant<'n> {
+    owners: HashMap<usize, Inherited<'n>>,
+    linked: HashMap<usize, Inherited<'n>>,
+}
+
+/// All that stays the same while a plan is made.
+pub struct Planner<'a> {
+    pub goal: &'a Goal,
+    /// Whether Pods may be replaced.
+    pub restart: bool,
+    pub past: &'a Past,
+    pub settings: &'a Settings,
+}
+
 /// Owners come before their descendants.
-pub fn plan(census: &Census, goal: &Goal, past: &Past, settings: &Settings) -> Vec<Step> {
-    let selectors = Selectors::among(&census.nodes, settings);
+pub fn plan(census: &Census, planner: &Planner) -> Vec<Step> {
+    let selectors = Selectors::among(&census.nodes, planner.settings);
     let mut parents = vec![None; census.nodes.len()];
     for place in &census.places {
         parents[place.index] = place.parent;
     }
     // An owner hands its ID to its next child, so what pins a child pins its owners too.
     let mut pins = HashMap::new();
-    // Owners that are not controllers may come later in the order, so their word takes a round.
-    let (mut shared, mut rounds) = (HashMap::new(), 0);
+    // The word of a relative that comes later in the order takes a round.
+    let mut distant = Distant::default();
+    let mut rounds = 0;
     loop {
-        let (steps, legacies) = pass(census, goal, past, settings, &shared, |index, to| {
+        let (steps, handed_down) = planner.pass(census, &distant, |index, to| {
             let holder = || selectors.against(&census.nodes[index], to);
             let pin = pins.get(&index).cloned();
+            let unread = census.unread_selectors.clone();
             pin.or_else(|| Some(Hold::Selector(holder()?.item.reference())))
+                .or(unread
+                    .filter(|_| census.nodes[index].is_workload())
+                    .map(Hold::SelectorsUnread))
         });
         let known = pins.len();
         for step in &steps {
@@ -98,26 +147,44 @@ pub fn plan(census: &Census, goal: &Goal, past: &Past, settings: &Settings) -> V
                 }
             }
         }
-        let owned = census.other_owners.iter();
-        let next = owned.map(|(&index, owners)| (index, Legacy::shared(owners, &legacies)));
-        let before = std::mem::replace(&mut shared, next.collect());
+        let before = std::mem::replace(&mut distant, Distant::of(census, &handed_down));
         rounds += 1;
-        let is_same = |(index, now): (&usize, &Legacy)| {
-            (before.get(index)).is_some_and(|before| before.summary() == now.summary())
-        };
-        if pins.len() == known && (rounds >= MOST_ROUNDS || shared.iter().all(is_same)) {
+        if pins.len() == known && (rounds >= MOST_ROUNDS || distant.is_like(&before)) {
             return steps;
         }
     }
 }
 
-impl Legacy<'_> {
+impl<'n> Distant<'n> {
+    fn of(census: &Census, handed_down: &[Inherited<'n>]) -> Self {
+        let owners = census.other_owners.iter();
+        let linked = census.linked.iter();
+        Self {
+            owners: (owners.map(|(&child, all)| (child, Inherited::shared(all, handed_down))))
+                .collect(),
+            linked: (linked.map(|(&child, &parent)| (child, handed_down[parent].clone())))
+                .collect(),
+        }
+    }
+
+    fn is_like(&self, before: &Self) -> bool {
+        let is_same = |now: &HashMap<usize, Inherited>, before: &HashMap<usize, Inherited>| {
+            now.iter().all(|(child, now)| {
+                (before.get(child)).is_some_and(|before| before.summary() == now.summary())
+            })
+        };
+        is_same(&self.owners, &before.owners) && is_same(&self.linked, &before.linked)
+    }
+}
+
+impl Inherited<'_> {
     /// What several owners hand down together: an ID only if all hold it.
-    fn shared(owners: &[usize], legacies: &[Self]) -> Self {
-        let mut owners = owners.iter().map(|&owner| &legacies[owner]);
+    fn shared(owners: &[usize], handed_down: &[Self]) -> Self {
+        let mut owners = owners.iter().map(|&owner| &handed_down[owner]);
         let first = owners.next().cloned().unwrap_or_default();
         owners.fold(first, |joint, next| Self {
             id: joint.id.filter(|id| next.id.as_ref() == Some(id)),
+            former: joint.former.filter(|id| next.former.as_ref() == Some(id)),
             node: joint.node,
             is_selected: joint.is_selected && next.is_selected,
             is_skipped: joint.is_skipped || next.is_skipped,
@@ -129,57 +196,88 @@ impl Legacy<'_> {
     }
 }
 
-fn pass<'a>(
-    census: &'a Census,
-    goal: &Goal,
-    past: &Past,
-    settings: &Settings,
-    shared: &HashMap<usize, Legacy<'a>>,
-    pin: impl Fn(usize, Option<&str>) -> Option<Hold>,
-) -> (Vec<Step>, Vec<Legacy<'a>>) {
-    let mut legacies = vec![Legacy::default(); census.nodes.len()];
-    let mut steps = Vec::new();
-    for &place in &census.places {
-        let node = &census.nodes[place.index];
-        let owner = place.parent.map(|parent| legacies[parent].clone());
-        let mut owner = owner.unwrap_or_default();
-        let shared = shared.get(&place.index);
-        let mut legacy = Legacy {
-            id: node.id(settings).map(str::to_owned),
-            node: Some(node),
-            ..Legacy::default()
-        };
-        let step = match goal {
-            _ if !node.in_reach => None,
-            Goal::Agreement(modes) => agree(place, node, &owner, shared, modes, settings),
-            Goal::Transfer(transfer) => {
-                if let Some(shared) = shared {
-                    // As the last source of all, they hold back only what has no other.
-                    let is_last = node.id(settings).is_none() && !transfer.is_bound;
-                    owner = shared.clone();
-                    owner.node = owner.node.filter(|_| is_last && shared.id.is_some());
+impl Planner<'_> {
+    fn pass<'n>(
+        &self,
+        census: &'n Census,
+        distant: &Distant<'n>,
+        pin: impl Fn(usize, Option<&str>) -> Option<Hold>,
+    ) -> (Vec<Step>, Vec<Inherited<'n>>) {
+        let settings = self.settings;
+        let mut handed_down = vec![Inherited::default(); census.nodes.len()];
+        let mut steps = Vec::new();
+        for &place in &census.places {
+            let node = &census.nodes[place.index];
+            let owner = place.parent.map(|parent| handed_down[parent].clone());
+            let kin = Kin {
+                owner: owner.unwrap_or_default(),
+                owners: distant.owners.get(&place.index),
+                linked: distant.linked.get(&place.index),
+            };
+            let mut own = Inherited {
+                id: node.meant_id(settings).map(str::to_owned),
+                node: Some(node),
+                ..Inherited::default()
+            };
+            let step = match self.goal {
+                _ if !node.in_reach => None,
+                Goal::Audit(modes) => audit::step(place, node, &kin, modes, settings),
+                Goal::Transfer(transfer) => {
+                    let owner = transfer.nearest(node, &kin, settings);
+                    transfer.select(node, &owner, &mut own);
+                    let step = transfer.step(place, node, &owner, self.past, settings);
+                    step.filter(|_| own.is_selected)
                 }
-                transfer.select(node, &owner, &mut legacy);
-                let step = transfer.step(place, node, &owner, past, settings);
-                step.filter(|_| legacy.is_selected)
-            }
-        };
-        if let Some(mut step) = step {
-            let to = step.to.as_ref().map(InstanceId::as_str);
-            step.hold = step.hold.or_else(|| {
-                let has_failed = past.failed.contains(&node.item.metadata.uid);
-                (has_failed.then_some(Hold::Failed))
+            };
+            if let Some(mut step) = step {
+                let to = step.to.as_ref().map(InstanceId::as_str);
+                let has_failed = self.past.failed.contains(node.item.uid());
+                let may_restart_pods =
+                    census.runs_workloads[place.index] && node.id(settings) != to && !self.restart;
+                step.hold = (step.hold.or(has_failed.then_some(Hold::Failed)))
                     .or_else(|| record_hold(node, step.to.as_ref()))
                     .or_else(|| pin(place.index, to))
-            });
-            if step.hold.is_none() {
-                legacy.id = to.map(str::to_owned);
+                    .or(may_restart_pods.then_some(Hold::Workloads));
+                if step.takes_effect(node, settings) {
+                    own.id = to.map(str::to_owned);
+                }
+                steps.push(step);
             }
-            steps.push(step);
+            let label = node.id(settings);
+            own.former = label
+                .filter(|_| label != own.id.as_deref())
+                .map(str::to_owned);
+            handed_down[place.index] = own;
         }
-        legacies[place.index] = legacy;
+        (steps, handed_down)
     }
-    (steps, legacies)
+}
+
+impl Step {
+    /// Whether the object's children will get `to`. A custom resource that is left for its Pods'
+    /// sake has the ID noted beside its label, but no note can say that a label is void.
+    pub fn takes_effect(&self, node: &Node, settings: &Settings) -> bool {
+        match self.hold {
+            None => true,
+            Some(Hold::Workloads) => self.to.is_some() || node.id(settings).is_none(),
+            Some(_) => false,
+        }
+    }
+
+    /// Whether it changes the label, or the note that stands in for one.
+    pub fn has_a_write(&self, node: &Node, settings: &Settings) -> bool {
+        if self.hold.is_none() {
+            return !node.is_settled_at(self.to.as_ref(), settings);
+        }
+        // The webhook finds these out for itself.
+        let needs_no_note = node.meant_id(settings).is_none()
+            && node.release.is_none()
+            && matches!(
+                self.source,
+                Some(Source::Marks(..) | Source::Binding | Source::Fallback)
+            );
+        self.takes_effect(node, settings) && node.pending != self.to && !needs_no_note
+    }
 }
 
 fn record_hold(node: &Node, to: Option<&InstanceId>) -> Option<Hold> {
@@ -188,45 +286,4 @@ fn record_hold(node: &Node, to: Option<&InstanceId>) -> Option<Hold> {
         Ok(instance) => Some(Hold::Record(instance.clone())),
         Err(failure) => Some(Hold::RecordUnread(failure.to_string())),
     }
-}
-
-fn agree(
-    place: Place,
-    node: &Node,
-    owner: &Legacy,
-    shared: Option<&Legacy>,
-    modes: &Modes,
-    settings: &Settings,
-) -> Option<Step> {
-    let metadata = &node.item.metadata;
-    let owner = owner
-        .node
-        .and_then(|node| OwnerId::of(owner.id.as_deref(), &node.item.resource, settings));
-    let mut mode = modes.of(node.kind(), metadata, settings);
-    // The applier's claim outranks the marks that `helm template` may have left.
-    mode.auto &= node.record.is_none();
-    let expected = tag::expected_id(
-        node.kind(),
-        metadata,
-        &tag::Relatives {
-            owner: owner.as_ref(),
-            ..Default::default()
-        },
-        &mode,
-        settings,
-    );
-    let (id, source) = expected.or_else(|| {
-        let id = shared?.id.as_deref()?.parse().ok()?;
-        let is_open = node.id(settings).is_none()
-            && mode.binding.is_none()
-            && !tag::is_left_untagged(node.kind(), metadata, settings);
-        is_open.then_some((id, Source::Owners))
-    })?;
-    (!(node.is_owned() && node.owner_unread.is_some()) && node.id(settings) != Some(id.as_str()))
-        .then_some(Step {
-            place,
-            to: Some(id),
-            source: Some(source),
-            hold: None,
-        })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Hold, Legacy, Past, Step};
+use super::{Hold, Inherited, Kin, Past, Step};
 use crate::{
     model::{InstanceId, KindFilter, Settings, owners::Place},
     relabel::census::Node,
@@ -22,27 +22,50 @@ pub struct Transfer {
 }
 
 impl Transfer {
+    /// The relative that an object goes with.
+    pub(super) fn nearest<'n>(
+        &self,
+        node: &Node,
+        kin: &Kin<'_, 'n>,
+        settings: &Settings,
+    ) -> Inherited<'n> {
+        let Some(distant) = kin.linked.or(kin.owners) else {
+            return kin.owner.clone();
+        };
+        // Only a controller holds back an object that has an ID, or whose namespace gives one.
+        let holds_back =
+            node.meant_id(settings).is_none() && !self.is_bound && distant.id.is_some();
+        Inherited {
+            node: distant.node.filter(|_| holds_back),
+            ..distant.clone()
+        }
+    }
+
     /// `-l` and `--only-kinds` bring descendants along, and `--skip-kinds` takes them away.
-    pub(super) fn select(&self, node: &Node, owner: &Legacy, legacy: &mut Legacy) {
+    pub(super) fn select(&self, node: &Node, owner: &Inherited, own: &mut Inherited) {
         let Node { item, .. } = node;
         let mut skipped = self.kinds.skip.iter();
         let matches = self.kinds.admits(&item.resource)
             && (self.matching.as_ref()).is_none_or(|uids| uids.contains(&item.metadata.uid));
-        legacy.is_skipped = owner.is_skipped || skipped.any(|name| item.resource.answers_to(name));
-        legacy.is_selected = !legacy.is_skipped && (matches || owner.is_selected);
+        own.is_skipped = owner.is_skipped || skipped.any(|name| item.resource.answers_to(name));
+        own.is_selected = !own.is_skipped && (matches || owner.is_selected);
     }
 
     pub(super) fn step(
         &self,
         place: Place,
         node: &Node,
-        owner: &Legacy,
+        owner: &Inherited,
         past: &Past,
         settings: &Settings,
     ) -> Option<Step> {
         let [from, to] = [&self.from, &self.to].map(|id| id.as_ref().map(InstanceId::as_str));
         let metadata = &node.item.metadata;
-        let hold = match node.id(settings) {
+        let held = node.meant_id(settings);
+        let is_open = from.is_none() && held != to && gives_way(node, owner, settings);
+        let hold = match held.filter(|_| !is_open) {
+            // An earlier run has left its label, and noted the ID.
+            held if held == to && node.pending.is_some() => None,
             // Only its templates can be left to do.
             held if held == to => {
                 let is_concerned = from.is_none()
@@ -64,7 +87,7 @@ impl Transfer {
     }
 
     /// An object does not part from its owner, whose next child would take its place.
-    fn owner_hold(&self, node: &Node, owner: &Legacy, settings: &Settings) -> Option<Hold> {
+    fn owner_hold(&self, node: &Node, owner: &Inherited, settings: &Settings) -> Option<Hold> {
         if let Some(cause) = node.owner_unread.as_ref().filter(|_| node.is_owned()) {
             return Some(Hold::OwnerUnread(cause.clone()));
         }
@@ -76,4 +99,14 @@ impl Transfer {
         };
         disagrees.then(|| Hold::Owner(item.reference()))
     }
+}
+
+/// Whether `adopt` takes an object as if it had no ID. It has only the fallback's or the weakest
+/// mark's, or it has the one that its owner is giving up.
+fn gives_way(node: &Node, owner: &Inherited, settings: &Settings) -> bool {
+    let Some(held) = node.meant_id(settings).and_then(|id| id.parse().ok()) else {
+        return false;
+    };
+    tag::is_provisional(&held, node.kind(), &node.item.metadata, settings)
+        || owner.former.as_deref() == Some(held.as_str())
 }

@@ -1,8 +1,12 @@
 //! `adopt`, `release` and `audit`.
 
 mod adopt;
+mod agreement;
 mod audit;
 mod guards;
+mod operators;
+mod releases;
+pub mod scene;
 mod untagged;
 mod workloads;
 
