@@ -48,7 +48,9 @@ pub(super) async fn locked(
             let undo = (options.rollback_on_failure)
                 .then(|| Undo::of(&run.plan, &run.instance, options, way_back));
             match (run.perform(context, Some(&lock), report).await, undo) {
-                (Err(failure), Some(undo)) if !context.is_stopped() && lock.is_held() => {
+                (Err(failure), Some(undo))
+                    if failure.reason != Reason::Locked && !failure.refused =>
+                {
                     Err(undo::after(failure, undo, &run, context, &lock, report).await)
                 }
                 (outcome, _) => outcome,

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::execute::Executor;
 use crate::{
     cluster::{Propagation, Scope},
-    model::{Failure, Kind},
+    model::{Failure, Kind, Live},
     plan::{
         Event, Stage,
         guard::Kept,
@@ -13,32 +13,33 @@ use crate::{
     },
     store::{
         lock::{self, Lock},
-        record, revision,
+        record,
     },
 };
 
 impl Executor<'_> {
-    /// Reports what stays and what is unknown, and decides whether the record must stay.
-    pub(super) async fn conclude_removal(&mut self, has_succeeded: bool) -> Result<(), Failure> {
-        let removal = &self.plan.removal;
-        let scope = Scope::Namespaces(
-            removal
-                .claim_sets
-                .iter()
-                .map(|set| set.namespace.clone())
-                .collect(),
-        );
+    /// The claims that remain in the namespaces of the StatefulSets that have gone.
+    pub(super) async fn remaining_claims(&self) -> Result<Vec<Live>, Failure> {
+        let sets = self.plan.removal.claim_sets.iter();
+        let scope = Scope::Namespaces(sets.map(|set| set.namespace.clone()).collect());
+        let kinds = [Kind::VolumeClaim.resource()];
         let mut claims = self
             .context
             .cluster
-            .scan(&[Kind::VolumeClaim.resource()], &scope, "")
+            .scan(&kinds, &scope, "")
             .await
-            .complete()
-            .ok();
-        if let Some(claims) = &mut claims {
-            claims.retain(|claim| !(claim.metadata.is_terminating() || self.removed.covers(claim)));
-        }
-        let left = self.instance.fold_removal(self.plan, claims.as_deref());
+            .complete()?;
+        claims.retain(|claim| !(claim.metadata.is_terminating() || self.removed.covers(claim)));
+        Ok(claims)
+    }
+
+    /// Reports what stays and what is unknown, and decides whether the record must stay.
+    pub(super) async fn conclude_removal(&mut self, has_succeeded: bool) -> Result<(), Failure> {
+        let removal = &self.plan.removal;
+        let claims = self.remaining_claims().await;
+        let left = self
+            .instance
+            .fold_removal(self.plan, claims.as_deref().ok());
         let mut has_data = !left.is_empty() && !self.options.consent.volumes;
         let planned: HashSet<_> = removal
             .deletions
@@ -64,6 +65,8 @@ impl Executor<'_> {
         self.keeps_record = !has_succeeded
             || outcome.is_err()
             || self.plan.keeps_record
+            || self.removed.needs_record
+            || claims.is_err()
             || (has_data && self.instance.head_uid.is_some());
         outcome
     }
@@ -72,7 +75,7 @@ impl Executor<'_> {
         self.options.command.deletes() && !self.keeps_record
     }
 
-    /// Removes the record and the history, and then their namespace.
+    /// Removes the record, and then their namespace.
     pub async fn remove_record_under(&mut self, lock: Option<&Lock>) -> Result<(), Failure> {
         let (context, head) = (self.context, self.instance.head_uid.as_ref());
         let kept = self
@@ -90,26 +93,9 @@ impl Executor<'_> {
             false => Propagation::Background,
         };
         if lock.is_some() {
-            lock::holding(
-                lock,
-                record::remove(
-                    &context.cluster,
-                    &context.namespace,
-                    &context.id,
-                    propagation,
-                ),
-            )
-            .await?;
-            let had_revisions = !std::mem::take(&mut self.instance.record.revisions).is_empty();
-            match revision::sweep(&context.cluster, &self.instance.record).await {
-                Err(error) if !error.is_forbidden() => {
-                    return Err(Failure::from(error).about("the revisions"));
-                }
-                Err(error) if had_revisions => {
-                    context.warn(format!("the revisions were not removed: {error}"))
-                }
-                _ => {}
-            }
+            let (namespace, id) = (&context.namespace, &context.id);
+            let removal = record::remove(&context.cluster, namespace, id, propagation);
+            lock::holding(lock, removal).await?;
         }
         self.remove_record().await
     }

@@ -5,8 +5,13 @@ use jiff::Timestamp;
 use super::{Context, Mode, revisions::stored_input, run::Run};
 use crate::{
     cluster::{Catalog, Cluster},
-    model::{Failure, Reason, record::Record, some_of},
-    plan::{Bundle, Change, Command, HookChoice, Options, bundle::Input},
+    model::{Failure, Manifest, Packed, Reason, record::Record, some_of},
+    plan::{
+        Bundle, Change, Command, HookChoice, Options,
+        bundle::Input,
+        history,
+        hook::{Hook, Occasion},
+    },
     store::record::{self, Listed, Stored},
 };
 
@@ -16,6 +21,8 @@ pub struct Deleter {
     /// The plan that was shown. Nothing beyond it is removed.
     shown: Option<Run>,
     pub has_record: bool,
+    /// Whether other clients have created objects here under the ID, and they stay.
+    pub has_left_some: bool,
     /// The other namespaces with a record of this ID, if this one has none.
     pub namesakes: Vec<String>,
 }
@@ -29,6 +36,7 @@ impl Deleter {
             },
             shown: None,
             has_record: false,
+            has_left_some: false,
             namesakes: Vec::new(),
         }
     }
@@ -105,40 +113,50 @@ impl Deleter {
     ) -> Result<Run, Failure> {
         self.has_record = stored.is_some();
         let input = match &stored {
-            Some(stored) => self.hooks(context, &stored.record).await?,
-            None => Input::default(),
+            Some(stored) if self.options.command != Command::Gc => {
+                self.hooks(context, &stored.record).await?
+            }
+            _ => Input::default(),
         };
         let bundle = Bundle::resolve(input, &context.new_record(), &catalog, &self.options);
         let run = Run::prepare(context, stored, catalog, &bundle, &self.options).await?;
         self.namesakes = run.namesakes.clone();
+        self.has_left_some = !run.plan.removal.left_behind.is_empty();
         Ok(run)
     }
 
+    /// The stored hooks, unless the user does without them.
     async fn hooks(&self, context: &Context<'_>, record: &Record) -> Result<Input, Failure> {
-        let has_hooks = record.hooks.as_ref().is_some_and(|hooks| !hooks.is_empty());
-        let Some(info) = record
-            .revisions
-            .last()
-            .filter(|_| has_hooks && self.options.hooks != HookChoice::Never)
-        else {
+        if !record.may_have_delete_hooks() || self.options.hooks == HookChoice::Never {
             return Ok(Input::default());
-        };
-        match stored_input(context, record, info).await {
-            Ok(mut input) => {
-                input.manifests.retain(|manifest| {
-                    crate::plan::hook::Hook::of(manifest.object.head()).is_some()
-                });
-                Ok(Input {
-                    spared: Vec::new(),
-                    ..input
-                })
-            }
-            Err(failure) if failure.reason == Reason::Forbidden => {
-                context.warn(format!("no delete hooks run: {failure}"));
-                Ok(Input::default())
-            }
-            Err(failure) => Err(failure.about("the delete hooks (--no-hooks does without)")),
         }
+        let stored = async {
+            let info = record.revisions.last();
+            let info = info.ok_or_else(|| history::none(record, "revision"))?;
+            stored_input(context, record, info).await
+        };
+        let mut input = stored.await.map_err(|failure| Failure {
+            refused: true,
+            ..failure.about("the delete hooks cannot be read (--no-hooks deletes without them)")
+        })?;
+        (input.manifests).retain(|manifest| Hook::of(manifest.object.head()).is_some());
+        input.spared.clear();
+        Ok(input)
+    }
+
+    /// Whether `gc` must leave the instance: it runs no hooks, and skips none unasked.
+    pub async fn has_hooks_in_the_way(&self, context: &Context<'_>, record: &Record) -> bool {
+        if self.options.hooks == HookChoice::Never {
+            return false;
+        } else if let Some(known) = record.has_delete_hooks {
+            return known;
+        }
+        let is_for_delete = |manifest: &Manifest<Packed>| {
+            Hook::of(manifest.object.head())
+                .is_some_and(|hook| hook.on(Occasion::Delete).next().is_some())
+        };
+        let stored = self.hooks(context, record).await.ok();
+        stored.is_none_or(|input| input.manifests.iter().any(is_for_delete))
     }
 }
 

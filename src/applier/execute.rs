@@ -15,8 +15,8 @@ use crate::{
     cluster::{Catalog, MAX_IN_FLIGHT, Unresolved},
     model::{Failure, Kind, ObjectRef},
     plan::{
-        Action, Change, Effect, Event, Instance, Options, Plan, Stage, bundle::Served, hook::When,
-        manifest, removed::Removed,
+        Action, Change, Command, Effect, Event, Instance, Options, Plan, Stage, bundle::Served,
+        hook::When, manifest, removed::Removed,
     },
     wait::{self, Target},
 };
@@ -41,6 +41,8 @@ pub struct Executor<'a> {
     pub(super) removed: Removed,
     /// Whether the record has to outlast a delete.
     pub(super) keeps_record: bool,
+    /// Whether a rollback went through all its stages, though some objects could not go back.
+    pub(super) ran_every_stage: bool,
 }
 
 impl<'a> Executor<'a> {
@@ -64,6 +66,7 @@ impl<'a> Executor<'a> {
             hooks: Vec::new(),
             removed: Removed::before(&plan.removal),
             keeps_record: true,
+            ran_every_stage: false,
         }
     }
 
@@ -73,6 +76,8 @@ impl<'a> Executor<'a> {
         plan.idle.iter().for_each(|event| self.tell(event.clone()));
         self.settle();
         let (mut outcome, mut is_removing) = (Ok(()), self.options.command.deletes());
+        let is_rollback = matches!(self.options.command, Command::Rollback(_));
+        let mut left = Vec::new();
         for stage in &plan.stages {
             is_removing |= outcome.is_ok() && matches!(stage, Stage::Remove(_));
             // A diff goes on, to show all that would be refused.
@@ -81,6 +86,9 @@ impl<'a> Executor<'a> {
             match stage {
                 Stage::Remove(_) if is_removing && plan.removal.is_held => self.skip(stage),
                 Stage::Hook(at) if self.comes_too_early(*at) => self.skip(stage),
+                Stage::Write(_) if goes_on && is_rollback => {
+                    left.extend(self.stage(stage).await.err())
+                }
                 _ if goes_on => outcome = outcome.and(self.stage(stage).await),
                 Stage::Remove(_) if !is_removing => {}
                 _ => self.skip(stage),
@@ -94,7 +102,9 @@ impl<'a> Executor<'a> {
             let concluded = self.conclude_removal(outcome.is_ok()).await;
             outcome = outcome.and(concluded);
         }
-        outcome
+        self.ran_every_stage = is_rollback && outcome.is_ok();
+        left.extend(outcome.err());
+        Failure::together(left)
     }
 
     /// A post-delete hook may clear away what the members need, so all of them must have gone.
@@ -155,8 +165,12 @@ impl<'a> Executor<'a> {
     /// Writes steps at once. All are finished, whichever fail.
     pub(super) async fn write(&mut self, steps: &[usize]) -> Result<(), Failure> {
         let (context, plan) = (self.context, self.plan);
-        let wanted = || steps.iter().map(|&at| &plan.steps[at].wanted);
-        let unknown = wanted().filter(|wanted| matches!(wanted.served, Served::No(_)));
+        let written = steps
+            .iter()
+            .map(|&at| &plan.steps[at])
+            .filter(|step| step.intent.writes());
+        let wanted = written.map(|step| &step.wanted);
+        let unknown = wanted.filter(|wanted| matches!(wanted.served, Served::No(_)));
         self.until_served(
             unknown
                 .map(|wanted| wanted.object.clone())
@@ -249,9 +263,15 @@ impl<'a> Executor<'a> {
             logs: context.logs,
             listener: &listener,
         };
+        for target in &targets {
+            self.instance.fold_wait(&target.object, true);
+        }
         let Err(not_ready) = wait::until_ready(&context.cluster, targets, options).await else {
             return Ok(());
         };
+        for (object, _) in &not_ready.objects {
+            self.instance.fold_wait(object, false);
+        }
         // They were written, and so reported, but never ready.
         let mut causes: HashMap<_, _> = not_ready.objects.into_iter().collect();
         for change in self.report.iter_mut().rev() {

@@ -1,28 +1,21 @@
-//! Reads what the guards of `plan::contents` need, just before the deletions that they guard, and
-//! detaches what must outlive its owner.
+//! Reads what the guards of `plan::contents` need, just before the deletions that they guard.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    time::Duration,
-};
+use std::collections::HashMap;
 
 use futures::future::join_all;
-use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use serde_json::Value;
 
-use super::{Context, execute::Executor, read};
+use super::{execute::Executor, read};
 use crate::{
-    cluster::{ApiError, Gaps, Patch, Refusal, Scope, Write},
+    cluster::{Gaps, Scope},
     model::{Failure, Kind, Live, Stub, Trait, some_of},
     plan::{
         contents,
         guard::Kept,
+        hook_secrets,
         removal::{Basis, Deletion},
     },
 };
-
-/// How long to wait for the StatefulSet controller, which may not be running.
-const CONTROLLER_LAG: Duration = Duration::from_secs(10);
 
 impl Executor<'_> {
     /// Why each of these deletions must not happen now, by UID.
@@ -49,6 +42,7 @@ impl Executor<'_> {
         }
         verdicts.extend(join_all(checks).await);
         verdicts.extend(self.check_users(stage).await);
+        verdicts.extend(self.check_hook_secrets(stage).await);
         verdicts
             .into_iter()
             .filter_map(|(uid, verdict)| Some((uid, verdict.err()?)))
@@ -122,7 +116,19 @@ impl Executor<'_> {
         listed.complete().map_err(unknown)
     }
 
-    /// If Pods cannot be listed, nothing is kept for them.
+    async fn check_hook_secrets(&self, stage: &[&Deletion]) -> Vec<(String, Result<(), Kept>)> {
+        let is_guarded = |deletion: &&&Deletion| hook_secrets::is_data(deletion);
+        let secrets: Vec<_> = stage.iter().filter(is_guarded).collect();
+        if secrets.is_empty() {
+            return Vec::new();
+        }
+        let claims = self.remaining_claims().await;
+        let removal = &self.plan.removal;
+        let verdict = hook_secrets::check_unneeded(self.instance, removal, &self.removed, &claims);
+        (secrets.iter())
+            .map(|secret| (secret.live.uid().to_owned(), verdict.clone()))
+            .collect()
+    }
     async fn check_users(&self, stage: &[&Deletion]) -> Vec<(String, Result<(), Kept>)> {
         let is_guarded = |deletion: &&&Deletion| {
             let (live, prunes) = (&deletion.live, !self.options.command.deletes());
@@ -149,93 +155,32 @@ impl Executor<'_> {
                 .collect(),
         );
         let pods = vec![(Kind::Pod.resource(), Some(contents::uses))];
-        let pods = self.context.cluster.scan_with(pods, &scope, "").await;
-        let pods = pods.partial(&mut Gaps::default());
-        if pods.is_empty() {
-            return Vec::new();
+        let mut listed = self.context.cluster.scan_with(pods, &scope, "").await;
+        let mut by_namespace = HashMap::new();
+        for live in &guarded {
+            let namespace = &live.metadata.namespace;
+            let pods = || listed.take_namespace(namespace).complete();
+            by_namespace.entry(namespace).or_insert_with(pods);
         }
         let removal = &self.plan.removal;
-        let users = contents::users(&pods, &self.removed.with(&removal.deletions, removal));
-        let check = |live: &Live| {
-            let user = users.get(&live.key());
-            (
-                live.uid().to_owned(),
-                user.map_or(Ok(()), |pod| Err(Kept::InUse(pod.reference().to_string()))),
-            )
-        };
-        guarded.into_iter().map(check).collect()
-    }
-}
-
-/// The volume claims in the namespaces of those owners that may have gained one since the snapshot.
-pub async fn claims_near(
-    context: &Context<'_>,
-    owners: &[&Live],
-    also: BTreeSet<String>,
-) -> Vec<Live> {
-    let may_own =
-        |live: &&&Live| live.kind() == Kind::StatefulSet || live.resource.kind.is_custom();
-    let mut namespaces = also;
-    namespaces.extend(
-        owners
-            .iter()
-            .filter(may_own)
-            .map(|live| live.metadata.namespace.clone()),
-    );
-    let scope = match namespaces.contains("") {
-        true => Scope::Everywhere,
-        false => Scope::Namespaces(namespaces),
-    };
-    context
-        .cluster
-        .scan(&[Kind::VolumeClaim.resource()], &scope, "")
-        .await
-        .partial(&mut Gaps::default())
-}
-
-/// Takes away an object's owners, which are about to go.
-pub async fn detach(
-    context: &Context<'_>,
-    live: &Live,
-    going: &HashSet<String>,
-) -> Result<(), Failure> {
-    let (cluster, namespace, write) = (
-        &context.cluster,
-        &live.metadata.namespace,
-        Write::by("earmark"),
-    );
-    let is_moot = |error: &ApiError| error.is_not_found() || error.refusal == Refusal::Stale;
-    let owners = live.metadata.owner_references.iter();
-    // A StatefulSet would take its claim back.
-    for set in owners.filter(|owner| owner.kind == "StatefulSet" && going.contains(&owner.uid)) {
-        let (sets, started) = (Kind::StatefulSet.resource(), Instant::now());
-        let policy = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"}});
-        let patch = json!({"metadata": {"uid": set.uid}, "spec": policy});
-        while live.kind() == Kind::VolumeClaim && started.elapsed() < CONTROLLER_LAG {
-            match cluster
-                .patch::<Value>(sets, namespace, &set.name, Patch::Merge(&patch), write)
-                .await
-            {
-                Ok(set) if set["status"]["observedGeneration"] != set["metadata"]["generation"] => {
-                }
-                Err(error) if !is_moot(&error) => return Err(error.into()),
-                _ => break,
+        let going = self.removed.with(&removal.deletions, removal);
+        let pods = by_namespace.values().flatten();
+        let users: HashMap<_, _> = pods
+            .flat_map(|pods| contents::users(pods, &going))
+            .collect();
+        let check = |live: &Live| match (
+            &by_namespace[&live.metadata.namespace],
+            users.get(&live.key()),
+        ) {
+            // Kubernetes itself holds a claim back while a Pod mounts it.
+            (Err(unread), _) if live.kind() != Kind::VolumeClaim => {
+                Err(Kept::UsersUnknown(unread.to_string()))
             }
-            sleep(CONTROLLER_LAG / 100).await;
-        }
-    }
-    let patch = json!({"metadata": {"uid": live.uid(), "ownerReferences": null}});
-    match cluster
-        .patch::<Stub>(
-            &live.resource,
-            namespace,
-            &live.metadata.name,
-            Patch::Merge(&patch),
-            write,
-        )
-        .await
-    {
-        Err(error) if !is_moot(&error) => Err(error.into()),
-        _ => Ok(()),
+            (_, Some(pod)) => Err(Kept::InUse(pod.reference().to_string())),
+            _ => Ok(()),
+        };
+        (guarded.iter())
+            .map(|live| (live.uid().to_owned(), check(live)))
+            .collect()
     }
 }

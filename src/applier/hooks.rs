@@ -4,7 +4,8 @@ use super::{execute::Executor, read, remove};
 use crate::{
     model::{Failure, Stub, Trait, record::Outcome},
     plan::{
-        Action, Effect, Event, Step, guard,
+        Action, Effect, Event, Step,
+        guard::{self, Kept},
         hook::Policy,
         removal::{Basis, Deletion},
     },
@@ -70,13 +71,11 @@ impl Executor<'_> {
         for (at, uid) in std::mem::take(&mut self.hooks).into_iter().rev() {
             let object = self.plan.steps[at].object();
             let event = match self.remove_hook(at, &uid).await {
-                Ok(true) => Event::new(object, Action::Deleted, "", Effect::None),
-                Ok(false) => Event::new(
-                    object,
-                    Action::Kept,
-                    "it was marked or replaced",
-                    Effect::None,
-                ),
+                Ok(Ok(())) => Event::new(object, Action::Deleted, "", Effect::None),
+                Ok(Err(why)) => {
+                    self.removed.needs_record |= why.needs_record();
+                    Event::new(object, Action::Kept, why, Effect::None)
+                }
                 Err(failure) => Event::failed(object, failure),
             };
             self.tell(event);
@@ -101,21 +100,25 @@ impl Executor<'_> {
         }
     }
 
-    /// Returns whether it is gone.
-    async fn remove_hook(&mut self, at: usize, uid: &str) -> Result<bool, Failure> {
+    /// The inner error is the guard that keeps it.
+    async fn remove_hook(&mut self, at: usize, uid: &str) -> Result<Result<(), Kept>, Failure> {
         let (step, record) = (&self.plan.steps[at], &self.instance.record);
         let Ok(resource) = self.catalog.nearest(step.object()) else {
-            return Ok(true);
+            return Ok(Ok(()));
         };
         match read::get::<Stub>(&self.context.cluster, resource, step.object()).await? {
             Some(live) if !self.context.writes() => self.removed.add(&live),
             Some(live) if live.uid() != uid || !guard::may_replace(&live, &step.wanted) => {
-                return Ok(false);
+                return Ok(Err(
+                    guard::mark_of(&live.metadata, None).unwrap_or(Kept::NotMember)
+                ));
             }
             Some(live) => {
                 let deletion = Deletion::new(&live, Basis::Hook);
-                if !remove::alone(self.context, &deletion, record, self.options).await? {
-                    return Ok(false);
+                if let Err(why) =
+                    remove::alone(self.context, &deletion, record, self.options).await?
+                {
+                    return Ok(Err(why));
                 }
                 self.removed.add(&live);
             }
@@ -127,6 +130,6 @@ impl Executor<'_> {
             "",
             Effect::Forgotten,
         ));
-        Ok(true)
+        Ok(Ok(()))
     }
 }

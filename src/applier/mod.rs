@@ -5,6 +5,7 @@
 //! the same executor, sending dry runs.
 
 mod apply;
+mod claims;
 mod conclude;
 mod context;
 mod converge;

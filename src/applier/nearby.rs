@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::Context;
+use super::{Context, claims};
 use crate::{
     cluster::{Gaps, Scope},
-    model::{Kind, ObjectRef, Resource, Trait, record::Class},
+    model::{Failure, Kind, Live, ObjectRef, Reason, Resource, Trait, record::Class},
     plan::{Instance, Options, Snapshot, contents},
 };
 
@@ -53,15 +53,15 @@ pub async fn nearby(
             .any(|kind| kind.class() == Class::Workload || kind.is(Kind::Service))
         || (!options.command.deletes() && kinds.iter().any(|kind| kind.has(Trait::UsedByPods)));
     let is_child = |resource: &Resource| match resource.kind.known() {
-        Kind::VolumeClaim => true,
         Kind::Deployment | Kind::StatefulSet => has_operands,
         kind => has_children && kind.has(Trait::Child),
     };
     let (mut children, mut others) = (Vec::new(), Vec::new());
-    for resource in snapshot.catalog.stored() {
+    let resources = snapshot.catalog.stored();
+    for resource in resources.filter(|resource| !resource.kind.is(Kind::VolumeClaim)) {
         let detail: Option<fn(Value) -> Value> = match resource.kind.known() {
             Kind::Pod => Some(contents::uses),
-            Kind::Volume => Some(std::convert::identity),
+            Kind::Volume | Kind::StatefulSet => Some(std::convert::identity),
             _ => None,
         };
         if is_child(resource) {
@@ -72,27 +72,50 @@ pub async fn nearby(
         .push((resource, detail));
     }
     let selector = format!("{}={}", instance.record.label_key, context.id);
-    let (cluster, scope) = (&context.cluster, Scope::Namespaces(namespaces));
-    let (children, others) = futures::join!(
-        cluster.scan_with(children, &scope, ""),
-        cluster.scan_with(others, &scope, &selector)
+    let scope = Scope::Namespaces(namespaces.clone());
+    let (children, others, mut claims) = futures::join!(
+        context.cluster.scan_with(children, &scope, ""),
+        context.cluster.scan_with(others, &scope, &selector),
+        claims::read_owners(context, &snapshot.catalog, namespaces.clone(), dropped),
     );
-    for unread in children
-        .unread()
-        .iter()
-        .filter(|unread| unread.resource.kind.is(Kind::VolumeClaim))
-    {
-        snapshot
-            .unread_claims
-            .insert(unread.namespace.clone(), unread.error.clone().into());
-    }
+    let mut unread = children.unread().iter();
+    snapshot.has_unread_pods = unread.any(|unread| unread.resource.kind.is(Kind::Pod));
     let mut gaps = Gaps::of(&snapshot.catalog);
     snapshot.nearby = children.partial(&mut gaps);
     snapshot.nearby.extend(others.partial(&mut gaps));
+    // What only carries the ID is known only now, and may own claims too.
+    let strays = (snapshot.nearby.iter())
+        .filter(|near| options.labelled && near.resource.kind.is_custom())
+        .map(Live::reference);
+    let strays: Vec<_> = strays.collect();
+    if !strays.is_empty() {
+        let going = [dropped, &strays].concat();
+        claims = claims::read_owners(context, &snapshot.catalog, namespaces.clone(), &going).await;
+    }
+    let listed: HashSet<_> = snapshot
+        .nearby
+        .iter()
+        .map(|near| near.uid().to_owned())
+        .collect();
+    let owners = claims
+        .owners
+        .values()
+        .filter(|owner| !listed.contains(owner.uid()));
+    snapshot
+        .nearby
+        .extend(claims.claims.iter().chain(owners).cloned());
+    let unlisted = namespaces
+        .iter()
+        .find_map(|name| claims.check_listed(name).err());
+    snapshot.claims = claims;
     if options.labelled {
         gaps.warnings()
             .iter()
             .for_each(|warning| context.warn(warning));
-        snapshot.incomplete = gaps.failure();
+        let is_outage = |failure: &Failure| failure.reason != Reason::Forbidden;
+        snapshot.incomplete = gaps.failure().or(unlisted.clone().filter(is_outage));
+        unlisted
+            .iter()
+            .for_each(|failure| context.warn(&failure.message));
     }
 }

@@ -15,8 +15,8 @@ use crate::{
         names::{RECORD_ANNOTATION, RECORD_LABEL},
         record::Record,
     },
-    plan::{Bundle, Instance, Lookup, Options, Snapshot, guard, history},
-    store::{record, revision},
+    plan::{Bundle, Instance, Lookup, Options, Snapshot, guard, history, scale_down, trust},
+    store::{record, revision, vouched},
 };
 
 pub async fn snapshot(
@@ -82,6 +82,25 @@ pub async fn snapshot(
         .collect();
     snapshot.disowned = disowned(&context.cluster, record, &read).await;
 
+    let condemned = scale_down::claims_to_read(bundle, instance, &snapshot);
+    let claims = by_name(
+        context,
+        instance,
+        &snapshot.catalog,
+        condemned.iter().collect(),
+    )
+    .await;
+    snapshot.objects.extend(claims);
+    if trust::needs_vouched(bundle, record, options) {
+        snapshot.vouched = vouched::load(&context.cluster, record)
+            .await?
+            .into_iter()
+            .collect();
+    }
+    if let Some(skipped) = bundle.skipped.as_ref().filter(|_| !dropped.is_empty()) {
+        snapshot.skipped = skipped();
+    }
+
     let may_go = |object: &ObjectRef| match snapshot.get(&object.key()) {
         Ok(Some(live)) => {
             guard::mark_of(&live.metadata, Some(false)).is_none()
@@ -134,19 +153,22 @@ async fn by_name(
 ) -> HashMap<ObjectKey, Lookup> {
     let (cluster, mut seen) = (&context.cluster, HashSet::new());
     let (mut whole, mut members, mut rest) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut other_sets, mut unserved) = (Vec::new(), Vec::new());
     for object in objects
         .into_iter()
         .filter(|object| seen.insert(object.key()))
     {
         let Ok(resource) = catalog.nearest(object) else {
+            unserved.push((object.key(), Ok(None)));
             continue;
         };
         let is_member =
             (instance.inventory.get(&object.key())).is_some_and(|entry| !entry.uid.is_empty());
         match resource.kind.known() {
+            Kind::StatefulSet if !is_member => other_sets.push((resource, object)),
             _ if !is_member => rest.push((resource, object)),
             // The record holds nothing to compare a Secret by.
-            Kind::Secret | Kind::Volume => whole.push((resource, object)),
+            Kind::Secret | Kind::Volume | Kind::StatefulSet => whole.push((resource, object)),
             _ => members.push((resource, object)),
         }
     }
@@ -154,16 +176,28 @@ async fn by_name(
         "{}={},!{RECORD_LABEL}",
         instance.record.label_key, context.id
     );
-    let (bodies, stubs, others) = futures::join!(
+    let (bodies, stubs, others, other_sets) = futures::join!(
         get_all::<Value>(cluster, &whole, &selector),
         get_all::<Stub>(cluster, &members, &selector),
         get_all::<Stub>(cluster, &rest, ""),
+        get_all::<Value>(cluster, &other_sets, ""),
     );
     let mut found: HashMap<_, _> = bodies.into_iter().chain(stubs).chain(others).collect();
     let is_unseen =
         |(_, object): &(_, &ObjectRef)| matches!(found.get(&object.key()), Some(Ok(None)));
-    let unlabelled: Vec<_> = whole.into_iter().chain(members).filter(is_unseen).collect();
-    found.extend(get_all::<Stub>(cluster, &unlabelled, "").await);
+    let whole: Vec<_> = whole.into_iter().filter(is_unseen).collect();
+    let members: Vec<_> = members.into_iter().filter(is_unseen).collect();
+    let (bodies, stubs) = futures::join!(
+        get_all::<Value>(cluster, &whole, ""),
+        get_all::<Stub>(cluster, &members, ""),
+    );
+    found.extend(
+        bodies
+            .into_iter()
+            .chain(stubs)
+            .chain(other_sets)
+            .chain(unserved),
+    );
     found
 }
 
@@ -239,13 +273,7 @@ async fn explain_unserved(context: &Context<'_>, dropped: &[ObjectRef], snapshot
                 Unresolved::GroupDown(_) => {
                     Err(Failure::new(Reason::Unavailable, unresolved.to_string()))
                 }
-                _ => match context.cluster.check_undefined(&kind).await {
-                    Err(failure) if failure.reason == Reason::Forbidden => {
-                        context.warn(format!("{kind} is not served and you may not read CRDs, so its objects are taken to be gone"));
-                        Ok(())
-                    }
-                    verdict => verdict,
-                },
+                _ => context.cluster.check_undefined(&kind).await,
             };
             verdicts.insert(kind.clone(), verdict);
         }

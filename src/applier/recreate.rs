@@ -63,8 +63,10 @@ impl Writer<'_> {
         let deletion = Deletion::new(live, Basis::Replaced);
         let deleted =
             remove::alone(self.context, &deletion, &self.instance.record, self.options).await;
-        if !deleted.map_err(|failure| failure.about("the old one is being deleted"))? {
-            return Err(refused("it was marked or replaced meanwhile, and stays"));
+        if let Err(why) =
+            deleted.map_err(|failure| failure.about("the old one is being deleted"))?
+        {
+            return Err(refused(&format!("it stays, since {why}")));
         }
         let error = match outlasting_quota(|| self.create(step, resource)).await {
             Ok(written) => return Ok(written),

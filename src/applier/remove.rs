@@ -6,15 +6,15 @@ use std::collections::HashSet;
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::{Value, json};
 
-use super::{Context, Mode, Notice, execute::Executor, gone, guards, read};
+use super::{Context, Mode, Notice, claims, execute::Executor, gone, read};
 use crate::{
     cluster::{MAX_IN_FLIGHT, Propagation},
-    model::{Failure, Kind, Reason, Stub, Trait, record::Record},
+    model::{Failure, Kind, Live, Reason, Stub, Trait, record::Record},
     plan::{
-        Event, Options,
+        Event, Options, claim_owners,
         diff::Difference,
         guard::{self, Kept},
-        removal::Deletion,
+        removal::{self, Deletion},
     },
 };
 
@@ -84,34 +84,65 @@ async fn delete(
     }
 }
 
-/// Deletes one object outside the plan's stages, and waits for it. Its volume claims stay. Returns
-/// false if a guard keeps it.
+/// Deletes one object outside the plan's stages, and waits for it. Its volume claims stay. The inner
+/// error is the guard that keeps it.
 pub async fn alone(
     context: &Context<'_>,
     deletion: &Deletion,
     record: &Record,
     options: &Options,
-) -> Result<bool, Failure> {
+) -> Result<Result<(), Kept>, Failure> {
     let live = &deletion.live;
-    if guard::check(deletion, &live.metadata, record, options).is_err() {
-        return Ok(false);
+    if let Err(why) = guard::check(deletion, &live.metadata, record, options) {
+        return Ok(Err(why));
     }
-    let going = HashSet::from([live.uid().to_owned()]);
-    for claim in guards::claims_near(context, &[live], Default::default()).await {
-        if guard::is_collected(&claim.metadata, &going) {
-            guards::detach(context, &claim, &going).await?;
+    let namespace = live.metadata.namespace.clone();
+    let known = claims::read_owners(
+        context,
+        &context.catalog,
+        [namespace].into(),
+        &[live.reference()],
+    )
+    .await;
+    if let Err(why) = known.check_owner(live, |_| true) {
+        return Ok(Err(why));
+    }
+    retain_claims(context, live).await?;
+    let mut going = HashSet::from([live.uid().to_owned()]);
+    guard::add_descendants(
+        &mut going,
+        known.owners.values().map(|owner| &owner.metadata),
+    );
+    for claim in &known.claims {
+        if claim_owners::holds_data(claim) && guard::is_collected(&claim.metadata, &going) {
+            claims::detach(context, claim, &going).await?;
         }
     }
     match delete(context, deletion, record, options).await? {
-        Fate::Terminating => gone::until_one_is_gone(context, live).await.map(|()| true),
-        fate => Ok(matches!(fate, Fate::Gone)),
+        Fate::Terminating => gone::until_one_is_gone(context, live).await.map(Ok),
+        Fate::Gone => Ok(Ok(())),
+        Fate::Kept(why) => Ok(Err(why)),
     }
+}
+
+/// A StatefulSet can become a claim's owner at any moment, so detaching those that it has is not enough.
+async fn retain_claims(context: &Context<'_>, live: &Live) -> Result<(), Failure> {
+    if live.kind() != Kind::StatefulSet {
+        return Ok(());
+    }
+    claims::retain(
+        context,
+        &live.metadata.namespace,
+        &live.metadata.name,
+        live.uid(),
+    )
+    .await
 }
 
 impl Executor<'_> {
     pub(super) async fn remove(&mut self, positions: &[usize]) -> Result<(), Failure> {
-        let stage = self.narrowed(positions).await?;
-        self.protect(&stage).await?;
+        let mut stage = self.narrowed(positions).await?;
+        self.protect(&mut stage).await?;
         let (context, options, record) = (self.context, self.options, &self.instance.record);
         let (mut waiting, mut running) = (stage.iter(), FuturesUnordered::new());
         let mut terminating = Vec::new();
@@ -171,10 +202,6 @@ impl Executor<'_> {
         let mut stage = Vec::new();
         for deletion in planned {
             let (mut deletion, object) = (deletion.clone(), deletion.live.reference());
-            deletion.is_released = deletion
-                .after
-                .iter()
-                .any(|uid| self.removed.released.contains(uid));
             if let Some(kept) = self.removed.takers.get(&object.key()) {
                 verdicts.insert(
                     deletion.live.uid().to_owned(),
@@ -209,25 +236,49 @@ impl Executor<'_> {
         Ok(stage)
     }
 
-    /// Detaches from a stage's objects whatever the garbage collector must not take with them.
-    async fn protect(&mut self, stage: &[Deletion]) -> Result<(), Failure> {
+    /// Detaches from a stage's objects whatever the garbage collector must not take with them, and
+    /// takes out of the stage the owners for which that would not be enough.
+    async fn protect(&mut self, stage: &mut Vec<Deletion>) -> Result<(), Failure> {
         let (context, removal) = (self.context, &self.plan.removal);
         if !context.writes() {
             return Ok(());
         }
+        if !self.options.consent.volumes {
+            let sets = stage
+                .iter()
+                .map(|deletion| retain_claims(context, &deletion.live));
+            let retained = futures::future::join_all(sets.collect::<Vec<_>>()).await;
+            for (Deletion { live, .. }, outcome) in stage.iter().zip(retained) {
+                if let Err(failure) = outcome {
+                    let failure = failure.about("it could not be told to leave its volume claims");
+                    self.tell(Event::failed(&live.reference(), failure));
+                }
+            }
+        }
         let going = self.removed.with(stage, removal);
-        let owners: Vec<_> = stage.iter().map(|deletion| &deletion.live).collect();
-        let owned = removal
-            .deletions
-            .iter()
-            .filter(|deletion| deletion.live.kind() == Kind::VolumeClaim);
-        let owned = owned.filter(|claim| {
-            !going.contains(claim.live.uid()) && guard::is_collected(&claim.live.metadata, &going)
-        });
-        let namespaces = owned
-            .map(|claim| claim.live.metadata.namespace.clone())
-            .collect();
-        let claims = guards::claims_near(context, &owners, namespaces).await;
+        let owners = (stage.iter().map(|deletion| &deletion.live))
+            .filter(|live| claim_owners::may_own_claims(live));
+        let owned = (removal.deletions.iter().map(|deletion| &deletion.live))
+            .filter(|live| live.kind() == Kind::VolumeClaim && !going.contains(live.uid()))
+            .filter(|claim| guard::is_collected(&claim.metadata, &going));
+        let near: Vec<_> = owners.chain(owned).map(Live::reference).collect();
+        let namespaces = near.iter().map(|object| object.namespace.clone()).collect();
+        let known = claims::read_owners(context, &self.catalog, namespaces, &near).await;
+        for deletion in std::mem::take(stage) {
+            let stays = |claim: &Live| removal::claim_stays(claim, self.instance, self.options);
+            match known.check_owner(&deletion.live, stays) {
+                Ok(()) => stage.push(deletion),
+                Err(why) => {
+                    let event = self.removed.keep(&deletion.live, &why);
+                    self.tell(event);
+                }
+            }
+        }
+        let mut going = self.removed.with(stage, removal);
+        let unplanned = known.owners.values().filter(|owner| !removal.names(owner));
+        guard::add_descendants(&mut going, unplanned.map(|owner| &owner.metadata));
+        let claims = known.claims;
+        self.annotate_far_claims(stage).await;
         let mut exposed = self.removed.exposed(
             removal,
             &claims,
@@ -236,7 +287,7 @@ impl Executor<'_> {
             self.options,
         );
         for (live, why) in exposed.drain(..) {
-            if let Err(failure) = guards::detach(context, live, &going).await {
+            if let Err(failure) = claims::detach(context, live, &going).await {
                 let failure = failure
                     .about("its owner was not deleted, since it could not be detached from it");
                 self.tell(Event::failed(&live.reference(), failure));
@@ -246,6 +297,25 @@ impl Executor<'_> {
             }
         }
         Event::outcome(&self.events)
+    }
+
+    async fn annotate_far_claims(&mut self, stage: &[Deletion]) {
+        let is_beside_a_set = |claim: &Live| {
+            stage.iter().any(|Deletion { live, .. }| {
+                live.kind() == Kind::StatefulSet
+                    && live.metadata.namespace == claim.metadata.namespace
+            })
+        };
+        let address = self.instance.record.address();
+        for claim in &self.plan.removal.far_claims {
+            if is_beside_a_set(claim)
+                && let Err(failure) = claims::annotate(self.context, claim, &address).await
+            {
+                let claim = claim.reference();
+                self.context
+                    .warn(format!("no later --volumes will find {claim}: {failure}"));
+            }
+        }
     }
 
     async fn await_descendants(&mut self) -> Result<(), Failure> {

@@ -15,7 +15,10 @@ pub(super) async fn stored_input(
     let revision = context
         .unless_stopped(revision::load(&context.cluster, record, info))
         .await?;
-    Ok(history::input(revision, info))
+    Ok(history::input(
+        history::without_far_secrets(revision, &record.namespace),
+        info,
+    ))
 }
 
 /// Goes to revision `number`, or to the last that succeeded before the current one.
@@ -45,12 +48,7 @@ pub async fn compare(
     let choose = |record: &Record| {
         let info = match number {
             Some(number) => history::find(record, number)?,
-            None => (record.last_good_revision()).ok_or_else(|| {
-                history::none(
-                    record,
-                    "revision to compare with, and -f names no manifests",
-                )
-            })?,
+            None => history::last_success(record, "to compare with")?,
         };
         Ok((info.clone(), Command::Apply))
     };

@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use super::{Context, Mode, execute::Executor, read, write::Writer};
 use crate::{
     cluster::Catalog,
-    model::{Failure, Reason, some_of},
-    plan::{self, Action, Bundle, Change, Event, Instance, Options, Plan, history},
+    model::{Failure, Reason},
+    plan::{self, Action, Bundle, Change, Event, HookChoice, Instance, Options, Plan, history},
     store::{
         lock::{self, Lock},
         record::{self, Stored},
-        revision,
+        revision, vouched,
     },
 };
 
@@ -24,6 +24,8 @@ pub struct Run {
     pub version: Option<String>,
     /// The other namespaces with a record of this ID, if a delete looked.
     pub namesakes: Vec<String>,
+    /// Whether a rollback went through all its stages, though some objects could not go back.
+    pub ran_every_stage: bool,
     parts: usize,
     /// The revision that is due: its chart and its content.
     revision: Option<(String, Vec<u8>)>,
@@ -67,17 +69,18 @@ impl Run {
         plan.warnings
             .iter()
             .for_each(|warning| context.warn(warning));
+        if let (Some(seconds), None) = (instance.record.ttl_seconds, options.ttl)
+            && options.command.applies()
+            && context.writes()
+        {
+            let ttl = humantime::format_duration(std::time::Duration::from_secs(seconds));
+            context.warn(format!(
+                "the expiry is renewed by {ttl}, as at the last --ttl; --ttl 0 clears it"
+            ));
+        }
         let mut revision = None;
         if context.writes() && history::is_due(&plan, &instance.record, options) {
             let content = history::revision(&plan, bundle, &instance, snapshot.previous.as_ref());
-            let far = history::far_secrets(&content, &context.namespace);
-            if !far.is_empty() {
-                context.warn(format!(
-                    "the revision copies {} into the namespace {}, where others may read it: --history 0 stores none",
-                    some_of(far),
-                    context.namespace
-                ));
-            }
             revision = Some((bundle.chart.clone(), revision::encode(&content)?));
         }
         Ok(Self {
@@ -87,6 +90,7 @@ impl Run {
             catalog: snapshot.catalog,
             namesakes: snapshot.namesakes.unwrap_or_default(),
             version,
+            ran_every_stage: false,
             parts,
             revision,
         })
@@ -160,6 +164,10 @@ impl Run {
         self.instance
             .begin(&self.plan, &self.options, Timestamp::now());
         let has_revision = context.guarded(lock, self.save_revision(context)).await?;
+        if !self.plan.vouched.is_empty() {
+            let added = vouched::add(&context.cluster, &self.instance.record, &self.plan.vouched);
+            self.instance.record.has_vouched |= context.guarded(lock, added).await?;
+        }
         if has_revision
             || command.deletes()
             || self.plan.steps.iter().any(|step| step.intent.writes())
@@ -176,18 +184,19 @@ impl Run {
         );
         let outcome = context.guarded(lock, executor.run()).await;
         executor.settle();
-        let (outcome, is_removed) = match outcome {
-            // The lock goes with the record's namespace.
-            Ok(()) if executor.removes_record() => (
-                context
-                    .guarded(None, executor.remove_record_under(lock))
-                    .await,
-                true,
-            ),
-            outcome => (
-                outcome.and(context.guarded(lock, executor.remove_record()).await),
-                false,
-            ),
+        self.ran_every_stage = executor.ran_every_stage;
+        let is_removed = outcome.is_ok() && executor.removes_record();
+        let outcome = if is_removed {
+            let removal = async {
+                if lock.is_some() {
+                    remove_history(context, lock, executor.instance, self.parts).await?;
+                }
+                // The lock goes with the record's namespace.
+                executor.remove_record_under(lock).await
+            };
+            context.guarded(None, removal).await
+        } else {
+            outcome.and(context.guarded(lock, executor.remove_record()).await)
         };
         executor.settle();
         let ended = match is_removed {
@@ -227,7 +236,9 @@ impl Run {
             failure.is_none(),
         );
         self.save(context, lock).await?;
-        if is_trimmed
+        if is_trimmed && self.options.command.deletes() {
+            sweep_history(context, &self.instance.record).await?;
+        } else if is_trimmed
             && let Err(error) = revision::sweep(&context.cluster, &self.instance.record).await
         {
             context.warn(format!("old revisions were not removed: {error}"));
@@ -249,6 +260,12 @@ impl Run {
         let pieces = match saved.map_err(Failure::from) {
             // For want of a right, or by a policy or a quota.
             Err(failure) if matches!(failure.reason, Reason::Forbidden | Reason::Invalid) => {
+                if self.plan.has_delete_hooks
+                    && !options.is_stored
+                    && options.hooks != HookChoice::Never
+                {
+                    return Err(history::without_delete_hooks(failure));
+                }
                 context.warn(format!(
                     "no revision was stored, so this run cannot be rolled back to: {failure}"
                 ));
@@ -271,6 +288,36 @@ impl Run {
             (self.instance.head_uid, self.parts) = (Some(head.uid), parts);
         }
         Ok(())
+    }
+}
+
+/// The revisions go before the record, so that a run which is killed in between can be run again.
+async fn remove_history(
+    context: &Context<'_>,
+    lock: Option<&Lock>,
+    instance: &mut Instance,
+    parts: usize,
+) -> Result<(), Failure> {
+    if !instance.record.revisions.is_empty() {
+        history::clear(&mut instance.record);
+        let record = instance.to_record();
+        lock::holding(lock, record::save(&context.cluster, &record, parts)).await?;
+    }
+    sweep_history(context, &instance.record).await
+}
+
+async fn sweep_history(context: &Context<'_>, record: &record::Record) -> Result<(), Failure> {
+    let mut removed = revision::sweep(&context.cluster, record).await;
+    if record.has_vouched {
+        removed = removed.and(vouched::remove(&context.cluster, record).await);
+    }
+    match removed {
+        Err(error) if !error.is_forbidden() => Err(Failure::from(error).about("the revisions")),
+        Err(error) if record.last_success_is_unstored != Some(true) => {
+            context.warn(format!("the revisions were not removed: {error}"));
+            Ok(())
+        }
+        _ => Ok(()),
     }
 }
 

@@ -233,14 +233,7 @@ impl Handover {
             manifests: manifests.map(|wanted| &wanted.manifest).collect(),
             spared: Vec::new(),
         };
-        let far = history::far_secrets(&content, &context.namespace);
-        if !far.is_empty() {
-            context.warn(format!(
-                "the revision of Helm's manifest copies {} into the namespace {}, as the release did",
-                crate::model::some_of(far),
-                context.namespace
-            ));
-        }
+        let content = history::without_far_secrets(content, &context.namespace);
         let content = revision::encode(&content)?;
         let (saved, by) = futures::join!(
             revision::save(&context.cluster, record, number, &content),

@@ -17,8 +17,7 @@ pub(super) async fn way_back(
     if !run.options.rollback_on_failure || (!record.installed && good.is_none()) {
         return Ok(None);
     }
-    let info = good
-        .ok_or_else(|| history::none(record, "revision for --rollback-on-failure to return to"))?;
+    let info = history::last_success(record, "for --rollback-on-failure to return to")?;
     let input = stored_input(context, record, info).await;
     let input = input.map_err(|failure| Failure {
         refused: true,
@@ -47,17 +46,26 @@ pub(super) async fn after(
     context.tell(Notice::Waiting(&what));
     let context = &Context {
         fail_fast: false,
+        // The first signal is what asks for the rollback. A second ends the process.
+        stop: tokio::sync::watch::channel(false).1,
         ..context.clone()
     };
+    let mut went_back = false;
     let undone = async {
         let (catalog, options) = (context.cluster.discover().await?, &undo.options);
         let bundle = Bundle::resolve(undo.input, &context.new_record(), &catalog, options);
         let stored = context.load().await?;
         let mut run = Run::prepare(context, stored, catalog, &bundle, options).await?;
-        run.perform(context, Some(lock), report).await
+        let outcome = run.perform(context, Some(lock), report).await;
+        went_back = run.ran_every_stage;
+        outcome
     };
-    match undone.await {
+    let undone = undone.await;
+    match undone {
         Ok(()) => failure.message += &format!("\n{what} succeeded"),
+        Err(second) if went_back => {
+            failure.message += &format!("\n{what} left these as they are: {second}");
+        }
         Err(second) => {
             failure.message += &format!("\n{what} failed too: {second}");
             failure.details.extend(second.details);

@@ -15,6 +15,7 @@ use crate::{
         bundle::Served,
         diff::Difference,
         drift,
+        guard::Kept,
         intent::{self, Intent},
         removal::{Basis, Deletion},
     },
@@ -69,6 +70,9 @@ impl<'a> Writer<'a> {
     }
 
     async fn try_write(self, step: &Step) -> Result<Event, Failure> {
+        if let Intent::Fail(failure) = &step.intent {
+            return Err(failure.clone());
+        }
         let Some(resource) = &self.resource(step)? else {
             let Written { action, .. } = self.shown(step, None, self.outgoing(step, None));
             return Ok(Event::new(step.object(), action, "", Effect::None));
@@ -107,12 +111,21 @@ impl<'a> Writer<'a> {
                 }
                 Intent::Follow(uid) | Intent::Remake(intent::Current { uid, .. }) => {
                     let is_made_again = matches!(intent, Intent::Remake(_));
-                    let is_gone = self.make_way(step, resource, uid, is_made_again).await?;
-                    settled = settled.or((is_gone && is_made_again).then_some(MADE_AGAIN));
-                    intent = if is_gone {
-                        Intent::Create
-                    } else {
-                        Intent::Undecided
+                    let gone = self.make_way(step, resource, uid, is_made_again).await?;
+                    settled = settled.or((gone.is_ok() && is_made_again).then_some(MADE_AGAIN));
+                    intent = match (gone, intent) {
+                        (Ok(()), _) => Intent::Create,
+                        (
+                            Err(why @ (Kept::OwnsClaim(_) | Kept::ClaimsUnknown(_))),
+                            Intent::Remake(current),
+                        ) => {
+                            let hook = step.object();
+                            self.context.warn(format!(
+                                "the hook {hook} is kept, and applied in place: {why}"
+                            ));
+                            Intent::Update(current)
+                        }
+                        _ => Intent::Undecided,
                     };
                     continue;
                 }
@@ -208,18 +221,18 @@ impl<'a> Writer<'a> {
         )
     }
 
-    /// Waits for the object with this UID to go, and deletes it first if it is a hook's. Returns false
-    /// if it has to be judged again.
+    /// Waits for the object with this UID to go, and deletes it first if it is a hook's. The inner
+    /// error is the guard that keeps it.
     async fn make_way(
         self,
         step: &Step,
         resource: &Arc<Resource>,
         uid: &str,
         deletes: bool,
-    ) -> Result<bool, Failure> {
+    ) -> Result<Result<(), Kept>, Failure> {
         let live = read::get::<Stub>(&self.context.cluster, resource, step.object()).await?;
         let Some(live): Option<Live> = live.filter(|live| live.uid() == uid) else {
-            return Ok(true);
+            return Ok(Ok(()));
         };
         let is_gone = match deletes {
             true => {
@@ -231,9 +244,7 @@ impl<'a> Writer<'a> {
                 )
                 .await
             }
-            false => gone::until_one_is_gone(self.context, &live)
-                .await
-                .map(|()| true),
+            false => gone::until_one_is_gone(self.context, &live).await.map(Ok),
         };
         is_gone.map_err(|failure| failure.about("the old one is being deleted"))
     }

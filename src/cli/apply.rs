@@ -9,7 +9,7 @@ use super::{
 use crate::{
     applier::{self, Context, Mode, Notice, Source},
     model::{Failure, InstanceId},
-    plan::{Change, Command, Options, PruneLimit},
+    plan::{ALL_HISTORY, Change, Command, Options, PruneLimit},
 };
 
 const EXAMPLES: &str = "\
@@ -41,8 +41,8 @@ pub struct Args {
     /// Wait, and after a failure go back to the last revision that succeeded
     #[arg(long)]
     rollback_on_failure: bool,
-    /// How many revisions to keep; 0 stores none [default: 10]
-    #[arg(long, value_name = "N")]
+    /// How many revisions to keep; older ones are deleted. 0 stores none and deletes none [default: 10, or the last limit if that is higher]
+    #[arg(long, value_name = "N|all", value_parser = history)]
     history: Option<usize>,
     /// A remark for the history
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true, value_parser = note)]
@@ -79,16 +79,16 @@ pub struct BundleArgs {
     /// Destroy what people added with kubectl, Secrets' keys included, and others' fields that block the manifest
     #[arg(long)]
     revert_edits: bool,
-    /// Make the record an owner of the objects in its namespace, so that deleting it collects them
+    /// Make the record an owner of the objects in its namespace, so that deleting it deletes them
     #[arg(long)]
     owner_references: bool,
     /// Leave what the manifests have dropped
     #[arg(long)]
     no_prune: bool,
-    /// Refuse to prune more than this many objects, or this share of the members
+    /// Allow the prune to delete up to this many objects, or this share of the members [default: 4 objects, or half]
     #[arg(long, value_name = "N|P%")]
     max_prune: Option<PruneLimit>,
-    /// Let `earmark gc` delete the instance after this long; 0 clears the expiry
+    /// Let `earmark gc` delete the instance after this long; 0 clears the expiry [default: the last --ttl]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     ttl: Option<Duration>,
     #[command(flatten)]
@@ -180,6 +180,15 @@ impl Args {
             fail_fast: self.fail_fast,
             ..self.patience.context(globals, id, mode, listener).await?
         })
+    }
+}
+
+fn history(text: &str) -> Result<usize, &'static str> {
+    match text {
+        "all" => Ok(ALL_HISTORY),
+        _ => text
+            .parse()
+            .map_err(|_| "write a number of revisions, or `all`"),
     }
 }
 

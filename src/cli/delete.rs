@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     applier::{Context, Deleter, Notice},
-    model::{Failure, InstanceId, some_of},
+    model::{Failure, InstanceId, Reason, some_of},
     plan::{Action, Change, Command, Options},
 };
 
@@ -32,7 +32,7 @@ pub struct Args {
     dry_run: bool,
     #[command(flatten)]
     consent: ConsentArgs,
-    /// Also remove what other clients created under this ID
+    /// Also delete what other clients created under this ID, though no record lists it
     #[arg(long)]
     labelled: bool,
     #[command(flatten)]
@@ -77,17 +77,28 @@ impl Args {
             context.stop = lifecycle::stop_on_signal()?;
             deleter.delete(&context, report).await?;
         }
-        if !deleter.has_record {
-            let none = format!("{id}: no record in the namespace {}", context.namespace);
-            if report.is_empty() {
-                output::note(&format!("{none}, and nothing to delete"));
-            }
-            if !deleter.namesakes.is_empty() {
-                output::note(&format!(
-                    "{id} has a record in the namespace {}: use -n",
-                    some_of(&deleter.namesakes)
+        if deleter.has_record {
+            return Ok(());
+        }
+        let none = format!("{id}: no record in the namespace {}", context.namespace);
+        let elsewhere = format!(
+            "{id} has a record in the namespace {}: use -n",
+            some_of(&deleter.namesakes)
+        );
+        let deletes = report.iter().any(|change| change.action == Action::Deleted);
+        match (
+            !deletes && !deleter.has_left_some,
+            deleter.namesakes.is_empty(),
+        ) {
+            (true, true) => output::note(&format!("{none}, and nothing to delete")),
+            (true, false) => {
+                return Err(Failure::new(
+                    Reason::NotFound,
+                    format!("{none}; {elsewhere}"),
                 ));
             }
+            (false, false) => output::note(&elsewhere),
+            (false, true) => {}
         }
         Ok(())
     }

@@ -35,8 +35,8 @@ pub struct Args {
     dry_run: bool,
     #[command(flatten)]
     consent: ConsentArgs,
-    /// Changes nothing: gc never runs hooks
-    #[arg(long, hide = true)]
+    /// Also delete instances that have delete hooks, such as a last backup, without running them
+    #[arg(long)]
     no_hooks: bool,
     #[command(flatten)]
     patience: PatienceArgs,
@@ -70,7 +70,11 @@ impl Args {
         });
         let options = Options {
             consent: self.consent.consent(),
-            hooks: HookChoice::Never,
+            hooks: if self.no_hooks {
+                HookChoice::Never
+            } else {
+                HookChoice::AsNeeded
+            },
             ..Options::of(Command::Gc)
         };
         let namespace = if self.all_namespaces {
@@ -86,24 +90,33 @@ impl Args {
         } in applier::expired(&session.cluster, namespace).await?
         {
             match record {
-                Ok(_) => {
-                    let context = self
-                        .patience
-                        .context_in(&session, &instance, mode, &listener);
-                    due.push((
-                        Context {
-                            namespace,
-                            ..context
-                        },
-                        Deleter::new(options.clone()),
+                Ok(record) => {
+                    let context = Context {
+                        namespace,
+                        ..self
+                            .patience
+                            .context_in(&session, &instance, mode, &listener)
+                    };
+                    let deleter = Deleter::new(options.clone());
+                    if !deleter.has_hooks_in_the_way(&context, &record).await {
+                        due.push((context, deleter));
+                        continue;
+                    }
+                    let namespace = &context.namespace;
+                    let why = format!(
+                        "it has delete hooks, which gc never runs: use `earmark delete {instance} -n {namespace}`, or gc --no-hooks"
+                    );
+                    output::warning(&format!(
+                        "{namespace}/{instance} has expired, and is left: {why}"
                     ));
+                    instances.push(json!({"instance": instance, "namespace": namespace, "objects": [], "left": why}));
                 }
                 Err(failure) => output::warning(&failure.message),
             }
         }
-        if due.is_empty() {
+        if due.is_empty() && instances.is_empty() {
             output::note("no instance has expired");
-        } else if !(self.yes || self.dry_run) {
+        } else if !(due.is_empty() || self.yes || self.dry_run) {
             for (context, deleter) in &mut due {
                 output::note(&format!(
                     "{} in the namespace {}:",

@@ -5,12 +5,14 @@ use std::{
     fs::{self, File},
     io::{self, IsTerminal, Read},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use super::output;
 use crate::{
     bundle::{Pairs, Reader, Stash},
     model::{Failure, Manifest, Packed},
+    plan::bundle::Input,
 };
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -54,33 +56,38 @@ impl InputArgs {
     /// For `tag`: every manifest in order, or the errors of all files. With no `-f`, those on stdin.
     /// The pairs are still to add, since the objects may be stashed.
     pub fn read_stashed(&self) -> Result<(Vec<Manifest>, Stash, Pairs), Failure> {
-        let (reader, pairs) = self.walk(false)?;
-        let (manifests, stash) = reader.finish_stashed()?;
+        let (walk, pairs) = self.walk(false)?;
+        let (manifests, stash) = walk.reader.finish_stashed()?;
         Ok((manifests, stash, pairs))
     }
 
     /// For `apply` and `diff`, which have checks of their own to report with the files' errors.
-    pub fn read_all_that_parses(&self) -> Result<(Vec<Manifest<Packed>>, Vec<Failure>), Failure> {
-        let (reader, pairs) = self.walk(true)?;
-        let (mut manifests, errors) = reader.finish_packed();
+    pub fn read_all_that_parses(&self) -> Result<Input, Failure> {
+        let (walk, pairs) = self.walk(true)?;
+        let (mut manifests, problems) = walk.reader.finish_packed();
         pairs.add_to_all(&mut manifests);
-        Ok((manifests, errors))
+        let skipped = walk.skipped;
+        Ok(Input {
+            manifests,
+            problems,
+            skipped: Some(Arc::new(move || read_subfolders(&skipped))),
+            ..Input::default()
+        })
     }
 
-    fn walk(&self, can_render: bool) -> Result<(Reader, Pairs), Failure> {
+    fn walk(&self, can_render: bool) -> Result<(Walk, Pairs), Failure> {
         let pairs = self.pairs()?;
         let mut walk = Walk {
-            reader: Reader::default(),
             recursive: self.recursive,
             can_render,
-            seen: HashSet::new(),
+            ..Walk::default()
         };
         for path in self.paths()? {
             walk.argument(&path);
         }
         let warnings = walk.reader.warnings();
         warnings.iter().for_each(|text| output::warning(text));
-        Ok((walk.reader, pairs))
+        Ok((walk, pairs))
     }
 
     fn paths(&self) -> Result<Vec<PathBuf>, Failure> {
@@ -106,6 +113,19 @@ impl InputArgs {
     }
 }
 
+/// Whatever parses in these folders and below. The rest is no part of the input, and so no error.
+fn read_subfolders(folders: &[PathBuf]) -> Vec<Manifest<Packed>> {
+    let mut walk = Walk {
+        recursive: true,
+        ..Walk::default()
+    };
+    for folder in folders {
+        walk.folder(folder);
+    }
+    walk.reader.finish_packed().0
+}
+
+#[derive(Default)]
 struct Walk {
     reader: Reader,
     recursive: bool,
@@ -113,6 +133,8 @@ struct Walk {
     can_render: bool,
     /// The real paths met under the current `-f`, so that links cause no loop and no repeat.
     seen: HashSet<PathBuf>,
+    /// The subfolders that were passed over for want of `-R`.
+    skipped: Vec<PathBuf>,
 }
 
 impl Walk {
@@ -176,8 +198,10 @@ impl Walk {
         for entry in entries {
             if self.reader.has_stopped() {
                 return true;
+            } else if entry.is_dir() && self.recursive {
+                found |= self.folder(&entry);
             } else if entry.is_dir() {
-                found |= self.recursive && self.folder(&entry);
+                self.skipped.push(entry);
             } else if has_manifest_extension(&entry) && self.is_new(&entry) {
                 self.file(&entry);
                 found = true;

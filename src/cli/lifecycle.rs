@@ -36,7 +36,7 @@ pub enum Report {
 
 #[derive(clap::Args)]
 pub struct ConsentArgs {
-    /// Also remove PersistentVolumeClaims and PersistentVolumes, those of StatefulSets included
+    /// Delete PersistentVolumeClaims and PersistentVolumes and their data, also those that a StatefulSet or an operator owns
     #[arg(long)]
     volumes: bool,
     /// Also remove CRDs that nobody else uses, and change one even if its resources then lose values
@@ -55,10 +55,10 @@ impl ConsentArgs {
 
 #[derive(clap::Args)]
 pub struct HookArgs {
-    /// Run no hooks
+    /// Run no hooks, so that a migration or a backup among them does not happen
     #[arg(long)]
     no_hooks: bool,
-    /// Run the hooks even where they would be skipped
+    /// Run the hooks even if nothing has changed, or if a stored one needs more rights than `edit` has
     #[arg(long, conflicts_with = "no_hooks")]
     run_hooks: bool,
 }

@@ -21,7 +21,7 @@ use crate::{
 pub struct Rollback {
     /// The instance's ID
     id: InstanceId,
-    /// The revision [default: the last that succeeded before the current one]
+    /// The revision [default: that of a rollback that did not finish, or the last that succeeded before the current one]
     #[arg(value_name = "N")]
     revision: Option<u64>,
     /// Wait until everything is ready before pruning
@@ -36,7 +36,7 @@ pub struct Rollback {
     /// Destroy what people added with kubectl, Secrets' keys included, and others' fields that block the manifest
     #[arg(long)]
     revert_edits: bool,
-    /// Also prune PersistentVolumeClaims and PersistentVolumes
+    /// Delete the PersistentVolumeClaims and PersistentVolumes that the revision lacks, and their data
     #[arg(long)]
     volumes: bool,
     /// Also take CRDs back, even if their resources then lose the values of newer fields
@@ -69,6 +69,9 @@ pub struct Test {
 
 #[derive(clap::Args)]
 struct RunArgs {
+    /// Create whatever the stored revision holds, though anyone who may write Secrets beside the record can change it
+    #[arg(long)]
+    trust_revision: bool,
     /// Show what would happen, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -92,6 +95,7 @@ impl Rollback {
             },
             hooks: self.hooks.choice(),
             note: self.note.unwrap_or_default(),
+            trusts_revision: self.run.trust_revision,
             ..Options::of(Command::Apply)
         };
         let (run, mut report) = (&self.run, Vec::new());
@@ -120,6 +124,7 @@ impl Test {
             } else {
                 HookChoice::AsNeeded
             },
+            trusts_revision: self.run.trust_revision,
             ..Options::of(Command::Test)
         };
         let (run, mut report) = (&self.run, Vec::new());

@@ -9,7 +9,6 @@ use crate::{
     applier::{Source, rendered_input},
     helm::{self, Chart, Helm},
     model::Failure,
-    plan::bundle::Input,
 };
 
 #[derive(clap::Args)]
@@ -109,17 +108,13 @@ impl SourceArgs {
                 "name the manifests with -f, --chart or -k; `-f -` reads stdin",
             ));
         }
-        let (manifests, problems) = self.files.read_all_that_parses()?;
-        if manifests.is_empty() {
-            Failure::together(problems)?;
+        let input = self.files.read_all_that_parses()?;
+        if input.manifests.is_empty() {
+            Failure::together(input.problems)?;
             return Err(Failure::bad_input(
                 "the input holds no objects: check the command that made it. To remove the instance, use `earmark delete`",
             ));
         }
-        Ok(Source::Manifests(Input {
-            manifests,
-            problems,
-            ..Input::default()
-        }))
+        Ok(Source::Manifests(input))
     }
 }

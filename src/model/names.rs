@@ -24,6 +24,8 @@ pub const MOVE_MANAGER: &str = "earmark-move";
 pub const RECORD_LABEL: &str = "earmark.dev/record-of";
 /// On a member: `<namespace>/<id>` of the record that lists it.
 pub const RECORD_ANNOTATION: &str = "earmark.dev/record";
+/// On a StatefulSet's volume claim that a run kept outside the record's namespace: that record's address.
+pub const CLAIM_OF_ANNOTATION: &str = "earmark.dev/claim-of";
 /// On any object: when it is ready, and when it has failed, as for `kubectl wait --for`.
 pub const READY_WHEN_ANNOTATION: &str = "earmark.dev/ready-when";
 pub const FAILED_WHEN_ANNOTATION: &str = "earmark.dev/failed-when";

@@ -41,7 +41,19 @@ pub struct Record {
     /// A run has changed the instance since the last revision, and stored none.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ahead_of_history: bool,
-    /// The last apply's `--history`, which a rollback keeps.
+    /// The last apply that succeeded stored no revision, so every revision is older than it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_success_is_unstored: Option<bool>,
+    /// The revision that a rollback set out for, and has not reached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub going_back_to: Option<u64>,
+    /// Whether the last bundle had delete hooks. `None` if only its revision can tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub has_delete_hooks: Option<bool>,
+    /// Whether a Role beside the record lists what runs have vouched for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_vouched: bool,
+    /// The last `--history` other than 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history_limit: Option<usize>,
     /// The last apply's `--owner-references`, which a rollback keeps.
@@ -49,6 +61,9 @@ pub struct Record {
     pub owner_references: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
+    /// The last `--ttl`, by which an apply without the flag renews the expiry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl_seconds: Option<u64>,
     /// From `--labels`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
@@ -94,6 +109,9 @@ pub struct Entry {
     /// A Job with a TTL: its absence is normal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expires: bool,
+    /// Such a Job that a wait saw fail. It runs again once it has gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
     /// Out of the bundle, and kept rather than pruned: its absence is normal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retired: bool,
@@ -206,6 +224,11 @@ impl Record {
             hooks: Some(Vec::new()),
             revisions: Vec::new(),
             ahead_of_history: false,
+            last_success_is_unstored: Some(false),
+            going_back_to: None,
+            has_delete_hooks: Some(false),
+            has_vouched: false,
+            ttl_seconds: None,
             history_limit: None,
             owner_references: false,
             expires_at: None,
@@ -216,11 +239,45 @@ impl Record {
         }
     }
 
-    /// Fills in what a record of the first release only implies.
+    /// Fills in the optional fields that an older record only implies.
     pub fn migrate(&mut self) {
-        if self.hooks.is_some() {
-            return;
+        if self.hooks.is_none() {
+            self.infer_hooks();
         }
+        if self.last_success_is_unstored.is_none() {
+            self.infer_history();
+        }
+    }
+
+    fn infer_history(&mut self) {
+        let last = self.revisions.last();
+        let succeeded_later = self.operations.iter().any(|run| {
+            (run.verb, run.outcome) == (Verb::Apply, Outcome::Succeeded)
+                && last.is_none_or(|last| run.started_at > last.time)
+        });
+        self.last_success_is_unstored = Some(self.ahead_of_history && succeeded_later);
+        let unreached = self
+            .current_revision()
+            .filter(|info| info.outcome != Outcome::Succeeded);
+        self.going_back_to = unreached.and_then(|info| info.rollback_to);
+        self.history_limit = self.history_limit.filter(|limit| *limit > 0);
+        // The last `--ttl` came no earlier than the record, so it was no longer than this.
+        let ttl = self
+            .expires_at
+            .map(|at| at.as_second() - self.created_at.as_second());
+        self.ttl_seconds = ttl.and_then(|seconds| seconds.try_into().ok());
+        let failures = self
+            .operations
+            .last()
+            .into_iter()
+            .flat_map(|run| &run.failures);
+        let failed: BTreeSet<_> = failures.map(|failure| &failure.object).collect();
+        for entry in &mut self.inventory {
+            entry.failed = entry.expires && failed.contains(&entry.object);
+        }
+    }
+
+    fn infer_hooks(&mut self) {
         for entry in &mut self.inventory {
             entry.hook |= matches!(entry.order.phase, Phase::PreHook | Phase::PostHook);
         }
@@ -252,6 +309,13 @@ impl Record {
         self.revisions
             .iter()
             .rfind(|info| info.outcome == Outcome::Succeeded)
+    }
+
+    /// Whether a delete may have hooks to run.
+    pub fn may_have_delete_hooks(&self) -> bool {
+        let has_hooks = self.hooks.as_ref().is_some_and(|hooks| !hooks.is_empty());
+        self.has_delete_hooks
+            .unwrap_or(has_hooks && !self.revisions.is_empty())
     }
 
     /// The value of the annotation by which members name this record.
@@ -310,6 +374,7 @@ impl Entry {
             digest: String::new(),
             seen: None,
             expires: false,
+            failed: false,
             retired: false,
             hook: false,
         }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{
     Command, Instance, Options, Step,
-    hook::{self, Hook},
+    hook::{self, Hook, Occasion},
     manifest,
 };
 use crate::{
@@ -27,6 +27,9 @@ use crate::{
 
 const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 
+/// Reads the subfolders that `-f` passed over for want of `-R`. Only a prune needs them.
+pub type Subfolders = Arc<dyn Fn() -> Vec<Manifest<Packed>> + Send + Sync>;
+
 /// What could be read, and what could not.
 #[derive(Clone, Default)]
 pub struct Input {
@@ -36,6 +39,7 @@ pub struct Input {
     pub shared_crds: BTreeSet<String>,
     /// Members to leave as they are, though no manifest names them.
     pub spared: Vec<ObjectRef>,
+    pub skipped: Option<Subfolders>,
     /// The chart's name and version, for the history.
     pub chart: String,
 }
@@ -76,6 +80,7 @@ pub struct Bundle {
     /// What is marked never to be applied, and by which mark.
     pub never_applied: Vec<(ObjectRef, &'static str)>,
     pub spared: Vec<ObjectRef>,
+    pub skipped: Option<Subfolders>,
     pub chart: String,
     pub problems: Vec<Failure>,
 }
@@ -109,6 +114,10 @@ impl Wanted {
         self.manifest.head().name().is_empty()
     }
 
+    pub fn runs_on(&self, occasion: Occasion) -> bool {
+        (self.hook.iter()).any(|hook| hook.on(occasion).next().is_some())
+    }
+
     /// The stored count, if the autoscaler is to go on from it. At 0 it would not scale at all.
     pub fn replicas_to_keep(&self, live: &Value) -> Option<u64> {
         let count = live["spec"]["replicas"].as_u64();
@@ -131,6 +140,7 @@ impl Bundle {
         let mut bundle = Self {
             problems: input.problems,
             spared: input.spared,
+            skipped: input.skipped,
             chart: input.chart,
             ..Self::default()
         };
@@ -203,6 +213,12 @@ impl Bundle {
     pub fn selected(&self) -> impl Iterator<Item = &Arc<Wanted>> {
         let all = self.plain.iter().chain(&self.hooks);
         all.filter(|wanted| wanted.is_selected)
+    }
+
+    pub fn delete_hooks(&self) -> impl Iterator<Item = &Arc<Wanted>> {
+        self.hooks
+            .iter()
+            .filter(|wanted| wanted.runs_on(Occasion::Delete))
     }
 
     /// The record's own namespace, and those that the objects are in.

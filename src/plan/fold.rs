@@ -1,17 +1,20 @@
 //! An instance while a run works on it, and how the run's events become its next record.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
     Action, Change, Command, Effect, Event, Options, Plan, Step, Wanted, bundle::Served, guard,
-    intent::Intent, manifest, redact::without_values, volume_claims,
+    hook::Occasion, intent::Intent, manifest, redact::without_values, volume_claims,
 };
 use crate::{
     model::{
-        Failure, Live, ObjectExt, ObjectKey, Settings, Trait,
+        Failure, Live, ObjectExt, ObjectKey, ObjectRef, Settings, Trait,
         names::EXPIRES_ANNOTATION,
         record::{Entry, ObjectFailure, Outcome, Record, Verb},
     },
@@ -27,8 +30,8 @@ pub struct Instance {
     pub head_uid: Option<String>,
     /// With the record's label key.
     pub settings: Settings,
-    /// As it was before this run.
-    pub last_run_succeeded: bool,
+    /// Whether the record's label key is the one that the cluster's settings name.
+    pub has_clusters_key: bool,
 }
 
 impl Instance {
@@ -44,10 +47,13 @@ impl Instance {
         let was_deleted = (record.operations.last())
             .is_some_and(|last| (last.verb, last.outcome) == (Verb::Delete, Outcome::Succeeded));
         if was_deleted && options.command.applies() {
-            record.expires_at = None;
+            record.ttl_seconds = None;
         }
-        if let Some(ttl) = options.ttl {
-            record.expires_at = now.checked_add(ttl).ok().filter(|_| !ttl.is_zero());
+        if options.command.applies() {
+            let last = record.ttl_seconds.map(Duration::from_secs);
+            let ttl = options.ttl.or(last).filter(|ttl| !ttl.is_zero());
+            record.expires_at = ttl.and_then(|ttl| now.checked_add(ttl).ok());
+            record.ttl_seconds = ttl.map(|ttl| ttl.as_secs().max(1));
         }
         record.labels = options.labels.clone().unwrap_or(record.labels);
         record.release = options.release.clone().or(record.release);
@@ -62,8 +68,7 @@ impl Instance {
                 label_key: record.label_key.clone(),
                 ..settings.clone()
             },
-            last_run_succeeded: (record.operations.last())
-                .is_some_and(|last| last.outcome == Outcome::Succeeded),
+            has_clusters_key: record.label_key == settings.label_key,
             record,
         }
     }
@@ -84,6 +89,7 @@ impl Instance {
         let is_owned = options.owner_references
             && !matches!(wanted.served, Served::No(_))
             && wanted.object.namespace == self.record.namespace
+            && !(wanted.runs_on(Occasion::Install) && wanted.object.group_kind().is_secret())
             && guard::is_expendable(wanted.manifest.head(), Some(true));
         self.head_uid.as_deref().filter(|_| is_owned)
     }
@@ -130,7 +136,15 @@ impl Instance {
         if options.command.applies() {
             record.owner_references = options.owner_references;
             record.ahead_of_history |= plan.changes;
-            record.history_limit = Some(super::history::limit(record, options));
+            let limit = super::history::limit(record, options);
+            if limit > 0 {
+                record.history_limit = Some(limit);
+            }
+            record.going_back_to = match options.command {
+                Command::Rollback(target) => Some(target),
+                _ => None,
+            };
+            record.has_delete_hooks = Some(plan.has_delete_hooks);
             record.from_helm = record.from_helm.take().or(plan.adopted_release.clone());
         }
         if options.command.applies() || !plan.hooks.is_empty() {
@@ -144,6 +158,9 @@ impl Instance {
             let key = step.object().key();
             if matches!(step.intent, Intent::Foreign(_)) {
                 self.inventory.remove(&key);
+                continue;
+            }
+            if matches!(step.intent, Intent::Fail(_)) {
                 continue;
             }
             let is_hook = step.hook.as_ref().is_some_and(|run| !run.is_twin);
@@ -173,7 +190,10 @@ impl Instance {
                     self.inventory
                         .retain(|guess, _| (&guess.kind, &guess.name) != (&key.kind, &key.name));
                 }
-                self.inventory.insert(key, Entry::clone(entry));
+                let mut entry = Entry::clone(entry);
+                entry.failed = (self.inventory.get(&key))
+                    .is_some_and(|old| old.failed && old.uid == entry.uid);
+                self.inventory.insert(key, entry);
             }
             Effect::Forgotten => drop(self.inventory.remove(&key)),
             Effect::Retired => self
@@ -182,6 +202,13 @@ impl Instance {
                 .into_iter()
                 .for_each(|entry| entry.retired = true),
             Effect::None | Effect::Failed(_) => {}
+        }
+    }
+
+    /// Notes how the wait for an object ended.
+    pub fn fold_wait(&mut self, object: &ObjectRef, is_ready: bool) {
+        if let Some(entry) = self.inventory.get_mut(&object.key()) {
+            entry.failed = entry.expires && !is_ready;
         }
     }
 
@@ -284,6 +311,7 @@ impl Instance {
             })
         };
         if failure.is_none() {
+            self.record.going_back_to = None;
             self.record.installed = options.command.applies()
                 && (self.record.installed
                     || options.hooks == super::HookChoice::Never

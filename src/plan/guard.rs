@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use super::{
-    Command, Options, Wanted, ownership,
+    Command, Options, Wanted, claim_owners, hook_secrets, ownership,
     removal::{Basis, Deletion},
 };
 use crate::model::{
@@ -17,10 +17,19 @@ const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 
 /// The annotation or label, one of its comma-separated values, and whether it holds against a
 /// prune and against a delete.
-const KEEP_MARKS: [(&str, &str, bool, bool); 7] = [
+const KEEP_MARKS: [(&str, &str, bool, bool); 11] = [
     ("helm.sh/resource-policy", "keep", true, true),
     (ARGO_OPTIONS, "Prune=false", true, false),
+    (ARGO_OPTIONS, "Prune=confirm", true, false),
     (ARGO_OPTIONS, "Delete=false", false, true),
+    (ARGO_OPTIONS, "Delete=confirm", false, true),
+    (
+        "kustomize.toolkit.fluxcd.io/reconcile",
+        "disabled",
+        true,
+        true,
+    ),
+    ("kustomize.toolkit.fluxcd.io/ssa", "Ignore", true, true),
     ("kustomize.toolkit.fluxcd.io/prune", "disabled", true, true),
     ("cli-utils.sigs.k8s.io/on-remove", "keep", true, true),
     (
@@ -69,6 +78,26 @@ pub enum Kept {
     Holds(String),
     #[error("what it holds is unknown: {0}")]
     Unknown(String),
+    #[error("its operator could delete {0}, which may hold data; --volumes deletes both")]
+    OwnsClaim(String),
+    #[error("volume claims could go with it, and they are unknown: {0}")]
+    ClaimsUnknown(String),
+    #[error("a Pod may still use it: {0}")]
+    UsersUnknown(String),
+    #[error("an install hook made it, and {0} may need it")]
+    NeededBy(String),
+    #[error("its kind is not served, and whether it exists is unknown: {0}")]
+    Unserved(String),
+}
+
+impl Kept {
+    /// Whether a later delete could remove the object, for which the record must go on listing it.
+    pub fn needs_record(&self) -> bool {
+        matches!(
+            self,
+            Self::NotExpiring | Self::OwnsClaim(_) | Self::ClaimsUnknown(_) | Self::NeededBy(_)
+        )
+    }
 }
 
 /// The mark that keeps an object from a delete, from a prune, or with `None` from either. `read`
@@ -96,6 +125,7 @@ pub fn mark_of(object: &Metadata, deletes: Option<bool>) -> Option<Kept> {
 pub fn is_expendable(manifest: &serde_json::Value, deletes: Option<bool>) -> bool {
     let kind = manifest.group_kind().known();
     !(kind.has(Trait::HoldsData) || kind.has(Trait::HoldsObjects))
+        && !hook_secrets::is_made_once(manifest)
         && keep_mark(
             |key| manifest.annotation(key).or(manifest.label(key)),
             deletes,
@@ -131,10 +161,6 @@ pub fn check(
         }
     };
     let may_expire = object.annotation(EXPIRES_ANNOTATION).is_some() || !deletion.after.is_empty();
-    let is_still_owned = || is_collected(object, &deletion.after.iter().cloned().collect());
-    let goes_with_its_owner = deletion.basis == Basis::Owner
-        && !options.keeps_owned_claims
-        && (deletion.is_released || is_still_owned());
     if object.uid != deletion.live.uid() || !is_own {
         Err(Kept::NotMember)
     } else if let Some(mark) = mark_of(
@@ -142,7 +168,7 @@ pub fn check(
         (deletion.basis != Basis::Replaced).then_some(options.command.deletes()),
     ) {
         Err(mark)
-    } else if kind.has(Trait::HoldsData) && !options.consent.volumes && !goes_with_its_owner {
+    } else if claim_owners::holds_data(&deletion.live) && !options.consent.volumes {
         Err(Kept::Data)
     } else if kind == Kind::Crd && !options.consent.crds {
         Err(Kept::Definition)
@@ -191,6 +217,15 @@ mod tests {
             (ARGO_OPTIONS, "Validate=false, Prune=false", [true, false]),
             (ARGO_OPTIONS, "Delete=false", [false, true]),
             (ARGO_OPTIONS, "PruneLast=false", [false, false]),
+            (ARGO_OPTIONS, "Prune=confirm", [true, false]),
+            (ARGO_OPTIONS, "Delete=confirm", [false, true]),
+            (
+                "kustomize.toolkit.fluxcd.io/reconcile",
+                "disabled",
+                [true, true],
+            ),
+            ("kustomize.toolkit.fluxcd.io/ssa", "ignore", [true, true]),
+            ("kustomize.toolkit.fluxcd.io/ssa", "Merge", [false, false]),
             (
                 "kustomize.toolkit.fluxcd.io/prune",
                 "disabled",

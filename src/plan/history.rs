@@ -1,9 +1,12 @@
 //! What goes into a revision, which ones are kept, and which one a rollback goes to.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    borrow::Borrow,
+    collections::{HashMap, HashSet},
+};
 
 use super::{
-    Bundle, Command, Instance, Options, Plan, bundle::Input, intent::Intent, manifest,
+    Bundle, Command, HookChoice, Instance, Options, Plan, bundle::Input, intent::Intent, manifest,
     options::DEFAULT_HISTORY,
 };
 use crate::model::{
@@ -12,14 +15,40 @@ use crate::model::{
     revision::{Revision, RevisionInfo},
 };
 
+/// How many revisions to keep, or 0 to store none and remove none. An apply without `--history`
+/// removes none that the last limit kept.
 pub fn limit(record: &Record, options: &Options) -> usize {
-    match options.command {
-        Command::Apply => options.history.unwrap_or(DEFAULT_HISTORY),
-        _ => options
-            .history
-            .or(record.history_limit)
-            .unwrap_or(DEFAULT_HISTORY),
+    let last = record.history_limit.unwrap_or(DEFAULT_HISTORY);
+    options.history.unwrap_or(match options.command {
+        Command::Apply => last.max(DEFAULT_HISTORY),
+        _ => last,
+    })
+}
+
+/// `delete` takes its hooks from the revision, so without one they would never run.
+pub fn without_delete_hooks(cause: impl std::fmt::Display) -> Failure {
+    Failure::bad_input(format!(
+        "the bundle has delete hooks, and they cannot be stored: {cause}. With --no-hooks it is applied all the same"
+    ))
+}
+
+pub(super) fn check_delete_hooks(
+    bundle: &Bundle,
+    record: &Record,
+    options: &Options,
+) -> Result<(), Failure> {
+    if options.is_stored || options.hooks == HookChoice::Never {
+        return Ok(());
     }
+    for wanted in bundle.delete_hooks() {
+        if limit(record, options) == 0 {
+            return Err(without_delete_hooks("--history 0 stores no revision"));
+        } else if is_far_secret(&wanted.manifest, &record.namespace) {
+            let cause = "a revision holds no Secret of another namespace";
+            return Err(without_delete_hooks(cause).about(&wanted.object));
+        }
+    }
+    Ok(())
 }
 
 /// Whether this run is to store a revision.
@@ -57,7 +86,7 @@ pub fn revision<'a>(
     previous: Option<&'a Revision>,
 ) -> Revision<&'a Packed> {
     let is_written = |intent: &Intent, manifest| match intent {
-        Intent::Foreign(_) => false,
+        Intent::Foreign(_) | Intent::Fail(_) => false,
         Intent::Leave(_) => manifest::is_create_only(manifest),
         _ => true,
     };
@@ -105,16 +134,23 @@ pub fn revision<'a>(
             None => revision.spared.push(entry.object.clone()),
         }
     }
-    revision
+    without_far_secrets(revision, &instance.record.namespace)
 }
 
-/// The Secrets that a revision copies into a namespace where other people may read them.
-pub fn far_secrets(revision: &Revision<&Packed>, home: &str) -> Vec<String> {
-    let manifests = revision.manifests.iter().map(|manifest| manifest.head());
-    let far = manifests
-        .filter(|manifest| manifest.group_kind().is_secret() && manifest.namespace() != home);
-    far.map(|manifest| manifest.reference().to_string())
-        .collect()
+fn is_far_secret(manifest: &Packed, home: &str) -> bool {
+    manifest.head().group_kind().is_secret() && manifest.head().namespace() != home
+}
+
+/// Other people may read the Secrets of the record's namespace, so a revision only names a Secret
+/// from another one. A rollback leaves that Secret as it is.
+pub fn without_far_secrets<M: Borrow<Packed>>(
+    mut revision: Revision<M>,
+    home: &str,
+) -> Revision<M> {
+    let far =
+        (revision.manifests).extract_if(.., |manifest| is_far_secret((*manifest).borrow(), home));
+    (revision.spared).extend(far.map(|manifest| manifest.borrow().head().reference()));
+    revision
 }
 
 pub fn next_number(record: &Record) -> u64 {
@@ -149,8 +185,8 @@ pub fn open(
     });
 }
 
-/// Notes how the run's revision ended, if it has one. Drops all but the last few and the last that
-/// succeeded, and returns whether it dropped any.
+/// Notes how the run's revision ended, if it has one. Drops all but the last few, the last that
+/// succeeded and a rollback's target. Returns whether there may be Secrets of dropped ones to remove.
 pub fn close(
     record: &mut Record,
     options: &Options,
@@ -164,22 +200,38 @@ pub fn close(
             Outcome::Failed
         };
     }
-    let limit = match options.command {
-        command if command.applies() => limit(record, options),
-        command if command.deletes() && has_succeeded => 0,
-        _ => return false,
-    };
+    if options.command.deletes() && has_succeeded {
+        clear(record);
+        return true;
+    }
+    let limit = limit(record, options);
+    if options.command.applies() && has_succeeded {
+        record.last_success_is_unstored = Some(
+            record
+                .current_revision()
+                .is_none_or(|info| info.outcome != Outcome::Succeeded),
+        );
+    }
+    if !options.command.applies() || limit == 0 {
+        return false;
+    }
     let count = record.revisions.len();
-    let good = record
-        .last_good_revision()
-        .map(|info| info.revision)
-        .filter(|_| limit > 0 || !has_succeeded);
+    let needed = [
+        record.last_good_revision().map(|info| info.revision),
+        record.going_back_to,
+    ];
     let mut age = count;
     record.revisions.retain(|info| {
         age -= 1;
-        age < limit || Some(info.revision) == good
+        age < limit || needed.contains(&Some(info.revision))
     });
     record.revisions.len() < count
+}
+
+/// Forgets every revision, and the delete hooks with them.
+pub fn clear(record: &mut Record) {
+    record.revisions.clear();
+    record.has_delete_hooks = Some(false);
 }
 
 /// Revision `number`, which the user named.
@@ -188,8 +240,25 @@ pub fn find(record: &Record, number: u64) -> Result<&RevisionInfo, Failure> {
     found.ok_or_else(|| none(record, &format!("revision {number}")))
 }
 
-/// The last revision that succeeded before the current one.
+/// The last revision that succeeded, unless a later apply succeeded and stored none.
+pub fn last_success<'a>(record: &'a Record, purpose: &str) -> Result<&'a RevisionInfo, Failure> {
+    let found = record.last_good_revision();
+    if found.is_some() && record.last_success_is_unstored == Some(true) {
+        let cause = format!(
+            "the last apply of {} that succeeded stored no revision {purpose}, and an older one would undo it: apply once so that one is stored",
+            record.instance
+        );
+        return Err(Failure::refusal(Reason::NotFound, cause));
+    }
+    found.ok_or_else(|| none(record, &format!("revision {purpose}")))
+}
+
+/// The revision that an earlier rollback did not reach, or else the last that succeeded before the
+/// current one.
 pub fn rollback_target(record: &Record) -> Result<&RevisionInfo, Failure> {
+    if let Some(number) = record.going_back_to {
+        return find(record, number);
+    }
     let current = record.current_revision().map(|info| info.revision);
     let mut earlier = record
         .revisions

@@ -82,6 +82,8 @@ pub struct HookRun {
     pub state: usize,
     /// A plain object has its name, so no policy removes it.
     pub is_twin: bool,
+    /// It has `generateName`.
+    pub is_generated: bool,
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -173,6 +175,11 @@ impl Hook {
 impl HookRun {
     pub fn is_for_failure(&self) -> bool {
         self.when == When::OnFailure
+    }
+
+    /// Argo CD's events come with every sync, and so do not count.
+    pub fn is_for_install_only(&self) -> bool {
+        (EVENTS.iter()).any(|(name, occasions, _)| *name == self.event && *occasions == [Install])
     }
 
     /// Argo CD's `PostSync` comes once everything is healthy.

@@ -2,7 +2,8 @@
 //! asks this of its snapshot, and the executor asks again whenever the object has moved on.
 
 use super::{
-    Action, Effect, Event, Instance, Options, Step, Wanted, drift, edits, guard, manifest,
+    Action, Effect, Event, Instance, Options, Step, Wanted, drift, edits, guard, hook_secrets,
+    manifest,
     ownership::{self, Standing},
     secret, takeover,
 };
@@ -32,6 +33,8 @@ pub enum Intent {
     Foreign(String),
     /// It cannot be judged before its turn.
     Undecided,
+    /// A rollback cannot bring it back, and goes on with the others.
+    Fail(Failure),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,7 +65,7 @@ impl Intent {
     pub fn writes(&self) -> bool {
         !matches!(
             self,
-            Self::Intact(_) | Self::Expired | Self::Leave(_) | Self::Foreign(_)
+            Self::Intact(_) | Self::Expired | Self::Leave(_) | Self::Foreign(_) | Self::Fail(_)
         )
     }
 
@@ -80,6 +83,7 @@ impl Intent {
             ),
             Self::Leave(why) => (Action::Skipped, *why, Effect::None),
             Self::Foreign(why) => (Action::Skipped, why.as_str(), Effect::Forgotten),
+            Self::Fail(failure) => return Some(Event::failed(step.object(), failure.clone())),
             _ => return None,
         };
         Some(Event::new(step.object(), action, why, effect))
@@ -98,9 +102,10 @@ pub fn judge(
     let entry = instance.inventory.get(&wanted.object.key());
     let written = entry.filter(|entry| entry.digest == instance.digest(wanted, options));
     let has_run = step.hook.is_none()
-        && instance.last_run_succeeded
         && entry.is_some_and(|entry| {
-            entry.expires && manifest::is_same_digest(&entry.digest, &wanted.digest)
+            entry.expires
+                && !entry.failed
+                && manifest::is_same_digest(&entry.digest, &wanted.digest)
         });
     let live = match live {
         Some(live) if !live.metadata.is_terminating() => live,
@@ -131,6 +136,9 @@ pub fn judge(
     Ok(match &step.hook {
         Some(run) if run.is_twin && !run.precedes_its_twin(options.command) => {
             Intent::Leave("a plain object has this name")
+        }
+        Some(run) if !run.is_twin && hook_secrets::is_left(wanted.manifest.head(), run) => {
+            Intent::Leave(hook_secrets::EXISTS)
         }
         Some(run) if run.remakes(live, entry, guard::may_replace(live, wanted)) => {
             Intent::Remake(current)

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::{
-    Event, Options, Snapshot,
+    Event, Instance, Options, Snapshot,
     guard::Kept,
     removal::{Basis, Deletion, Removal},
+    trust,
 };
 use crate::model::{
     Kind, Live, ObjectExt, names::RECORD_ANNOTATION, namespace_defaults, record::Record, some_of,
@@ -13,13 +14,21 @@ use crate::model::{
 
 impl Removal {
     /// Takes what other clients created under the ID. What has a controller is left to that.
-    pub(super) fn add_labelled(&mut self, record: &Record, snapshot: &Snapshot, options: &Options) {
+    pub(super) fn add_labelled(
+        &mut self,
+        instance: &Instance,
+        snapshot: &Snapshot,
+        options: &Options,
+    ) {
+        let record = &instance.record;
+        let reach = trust::LabelReach::of(instance, snapshot);
         let (going, defaults) = (
             self.going(&snapshot.nearby),
             namespace_defaults(snapshot.nearby.iter()),
         );
         let is_stray = |near: &&Live| {
             near.metadata.label(&record.label_key) == Some(record.instance.as_str())
+                && reach.covers(near)
                 && !(near.is_bookkeeping()
                     || near.kind() == Kind::Lease
                     || defaults.contains(near.uid()))
@@ -44,7 +53,7 @@ impl Removal {
             .partition(|stray| stray.metadata.controller().is_some());
         for stray in free {
             match anothers(stray, record, snapshot) {
-                None if !options.labelled => self.left_behind.push(stray.reference().to_string()),
+                None if !options.labelled => self.left_behind.push(stray.reference()),
                 Some(_) if !options.labelled => {}
                 _ if is_provisioned(stray) => {
                     self.notes.push(Event::skipped(
@@ -53,7 +62,12 @@ impl Removal {
                     ));
                 }
                 Some(why) => self.keep(stray, why),
-                None => self.consider(Deletion::new(stray, Basis::Label), record, options),
+                None => self.consider(
+                    Deletion::new(stray, Basis::Label),
+                    instance,
+                    snapshot,
+                    options,
+                ),
             }
         }
         let going = self.going(&snapshot.nearby);

@@ -5,6 +5,7 @@
 //! record of. A delete is a plan with nothing wanted.
 
 pub mod bundle;
+pub mod claim_owners;
 pub mod contents;
 pub mod crds;
 pub mod diff;
@@ -16,6 +17,7 @@ mod fold;
 pub mod guard;
 pub mod history;
 pub mod hook;
+pub mod hook_secrets;
 pub mod intent;
 mod labelled;
 pub mod manifest;
@@ -23,17 +25,20 @@ mod namespaces;
 mod options;
 pub mod order;
 pub mod ownership;
+mod prune_limit;
 pub mod recreate;
 mod redact;
 pub mod removal;
 pub mod removed;
 pub mod replacement;
+pub mod scale_down;
 mod schedule;
 mod schema;
 pub mod secret;
 mod snapshot;
 mod steps;
 pub mod takeover;
+pub mod trust;
 pub mod undo;
 mod volume_claims;
 
@@ -43,7 +48,8 @@ pub use self::{
     bundle::{Bundle, Wanted},
     event::{Action, Change, Effect, Event},
     fold::Instance,
-    options::{Command, HookChoice, Options, PruneLimit},
+    options::{ALL_HISTORY, Command, HookChoice, Options},
+    prune_limit::PruneLimit,
     snapshot::{Lookup, Snapshot},
     steps::Step,
 };
@@ -88,6 +94,9 @@ pub struct Plan {
     namespaces_in_use: Vec<ObjectKey>,
     /// The bundle's hooks, as the record is to know them.
     pub hooks: Vec<HookState>,
+    pub has_delete_hooks: bool,
+    /// What a later rollback may create beyond the reach of `edit`.
+    pub vouched: Vec<String>,
     /// Whether the run changes anything.
     pub changes: bool,
     /// The Helm release in the record's namespace that `--adopt` takes objects from.
@@ -159,21 +168,31 @@ pub fn plan(
     }
     steps::place(&mut plan, instance, options, &mut problems);
     problems.extend(namespaces::check_bindings(&plan, instance, snapshot));
-    problems.extend(
-        options
-            .max_prune
-            .and_then(|limit| limit.check(&plan.removal, instance).err()),
-    );
+    for step in &mut plan.steps {
+        match scale_down::check(step, instance, snapshot, options) {
+            Ok(warning) => plan.warnings.extend(warning),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    problems.extend(trust::check_steps(
+        &mut plan.steps,
+        instance,
+        snapshot,
+        options,
+    ));
+    problems.extend(history::check_delete_hooks(bundle, &instance.record, options).err());
+    problems.extend(prune_limit::check_count(&plan.removal, instance, options).err());
+    problems
+        .extend(prune_limit::check_subfolders(&plan.removal, instance, snapshot, options).err());
+    plan.vouched = trust::to_vouch_for(bundle, &plan.removal, &instance.record, options);
+    plan.has_delete_hooks = bundle.delete_hooks().next().is_some();
     Failure::first_of(problems, steps::MOST_PROBLEMS)?;
     let written = plan.steps.iter().filter(|step| step.intent.writes());
     let defined = written.flat_map(|step| manifest::defined_by(&step.wanted.manifest));
     plan.changed_kinds = defined.map(|resource| resource.kind).collect();
     plan.keeps_record = !bundle.spared.is_empty()
-        || plan
-            .removal
-            .kept
-            .iter()
-            .any(|(_, why)| *why == guard::Kept::NotExpiring);
+        || plan.removal.has_unknown
+        || (plan.removal.kept.iter()).any(|(_, why)| why.needs_record());
     plan.stages = stages(&plan, options, &instance.record.namespace);
     Ok(plan)
 }

@@ -1,16 +1,13 @@
 //! What the user asked for.
 
-use std::{collections::BTreeMap, str::FromStr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{
-    Instance,
-    guard::Consent,
-    removal::{Basis, Removal},
-    takeover::Takeover,
-};
-use crate::model::{Failure, KindFilter};
+use super::{PruneLimit, guard::Consent, takeover::Takeover};
+use crate::model::KindFilter;
 
 pub const DEFAULT_HISTORY: usize = 10;
+/// `--history all`.
+pub const ALL_HISTORY: usize = u32::MAX as usize;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Command {
@@ -58,8 +55,10 @@ pub struct Options {
     pub consent: Consent,
     /// A delete also takes what other clients created under the ID.
     pub labelled: bool,
-    /// Volume claims are detached from an owner that goes, since they may be older than it.
-    pub keeps_owned_claims: bool,
+    /// The run undoes a failed apply, so nobody is there to add a flag.
+    pub is_automatic: bool,
+    /// The user has read the revision, and vouches for all that it creates.
+    pub trusts_revision: bool,
     /// The manifests are a revision's, which was checked when it was stored.
     pub is_stored: bool,
     pub hooks: HookChoice,
@@ -67,7 +66,7 @@ pub struct Options {
     /// How many revisions to keep. `None` leaves it at what the record says.
     pub history: Option<usize>,
     pub note: String,
-    /// Zero clears the expiry, and `None` keeps it.
+    /// Zero clears the expiry, and `None` renews it by its last length.
     pub ttl: Option<Duration>,
     /// For the record. `None` keeps those that it has.
     pub labels: Option<BTreeMap<String, String>>,
@@ -93,7 +92,8 @@ impl Options {
             max_prune: None,
             consent: Consent::default(),
             labelled: false,
-            keeps_owned_claims: false,
+            is_automatic: false,
+            trusts_revision: false,
             is_stored: false,
             hooks: HookChoice::default(),
             rollback_on_failure: false,
@@ -104,56 +104,5 @@ impl Options {
             release: None,
             takeover: None,
         }
-    }
-}
-
-/// `--max-prune`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum PruneLimit {
-    Objects(usize),
-    /// Of the record's members.
-    Percent(f64),
-}
-
-impl FromStr for PruneLimit {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let limit = match text.strip_suffix('%') {
-            Some(share) => (share.parse().ok())
-                .filter(|share| (0.0..=100.0).contains(share))
-                .map(Self::Percent),
-            None => text.parse().ok().map(Self::Objects),
-        };
-        limit.ok_or("write a number of objects, such as 10, or a share up to 100%, such as 25%")
-    }
-}
-
-impl PruneLimit {
-    pub(super) fn check(self, removal: &Removal, instance: &Instance) -> Result<(), Failure> {
-        let counted = removal.deletions.iter();
-        let pruned: Vec<_> = (counted.filter(|deletion| deletion.basis != Basis::Hook))
-            .map(|deletion| deletion.live.reference())
-            .collect();
-        let members = instance
-            .inventory
-            .values()
-            .filter(|entry| !entry.hook)
-            .count();
-        let (is_over, limit) = match self {
-            Self::Objects(most) => (pruned.len() > most, most.to_string()),
-            Self::Percent(share) => (
-                pruned.len() as f64 * 100.0 > share * members as f64,
-                format!("{share}%"),
-            ),
-        };
-        if !is_over {
-            return Ok(());
-        }
-        Err(Failure::bad_input(format!(
-            "it would prune {} of {members} members, more than --max-prune {limit}: {}. Check the input, or raise the limit",
-            pruned.len(),
-            crate::model::some_of(&pruned)
-        )))
     }
 }

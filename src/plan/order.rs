@@ -251,6 +251,7 @@ mod tests {
                 when,
                 state: 0,
                 is_twin: false,
+                is_generated: false,
             })
         };
         let runs: Vec<_> = objects.iter().map(run).collect();

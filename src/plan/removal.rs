@@ -5,13 +5,13 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    Action, Effect, Event, Instance, Options, Snapshot, contents,
+    Action, Effect, Event, Instance, Options, Snapshot, claim_owners, contents,
     guard::{self, Kept},
-    order, ownership, volume_claims,
+    hook_secrets, order, ownership, volume_claims,
 };
 use crate::model::{
-    ClaimSet, Kind, Live, ObjectKey, Trait,
-    record::{Entry, Order, Record},
+    ClaimSet, Kind, Live, ObjectKey, ObjectRef, Reason, Trait,
+    record::{Entry, Order},
 };
 
 /// What makes an object the instance's to delete.
@@ -37,8 +37,6 @@ pub struct Deletion {
     pub order: Order,
     /// The UIDs that must have gone first. If one stays, so does this.
     pub after: Vec<String>,
-    /// It lost its owner only because this run detached a sibling.
-    pub is_released: bool,
 }
 
 #[derive(Default)]
@@ -62,7 +60,11 @@ pub struct Removal {
     /// The UIDs of the volume claims that Pods of those sets mount.
     pub mounted_claims: Vec<String>,
     /// What other clients created under the ID, and that stays for want of `--labelled`.
-    pub left_behind: Vec<String>,
+    pub left_behind: Vec<ObjectRef>,
+    /// Kept claims outside the record's namespace, which only their StatefulSet ties to the record.
+    pub far_claims: Vec<Live>,
+    /// A member or a claim may exist that could not be read, so the record stays.
+    pub has_unknown: bool,
     /// Why what carries the ID may not all have been found.
     pub incomplete: Option<crate::model::Failure>,
     /// A custom resource could not be read, and the deletions may include its operator.
@@ -74,6 +76,14 @@ pub struct Removal {
 }
 
 impl Deletion {
+    /// Of a claim that Kubernetes would delete once its owners have gone.
+    fn with_owners(claim: &Live) -> Self {
+        let owners = claim.metadata.owner_references.iter();
+        Self {
+            after: owners.map(|owner| owner.uid.clone()).collect(),
+            ..Self::new(claim, Basis::Owner)
+        }
+    }
     pub fn new(live: &Live, basis: Basis) -> Self {
         Self {
             order: order::usual(&live.resource.kind),
@@ -83,9 +93,15 @@ impl Deletion {
             },
             basis,
             after: Vec::new(),
-            is_released: false,
         }
     }
+}
+
+/// Whether a claim is to outlive an owner that this run deletes.
+pub fn claim_stays(claim: &Live, instance: &Instance, options: &Options) -> bool {
+    let is_wanted = !options.command.deletes() && instance.inventory.contains_key(&claim.key());
+    let deletion = Deletion::with_owners(claim);
+    is_wanted || guard::check(&deletion, &claim.metadata, &instance.record, options).is_err()
 }
 
 impl Removal {
@@ -102,18 +118,23 @@ impl Removal {
         let staying: Vec<_> = (instance.inventory.keys().filter(|key| !keys.contains(key)))
             .filter_map(|key| snapshot.get(key).ok()?)
             .collect();
-        removal.add_members(&dropped, &staying, record, snapshot, options);
+        removal.add_members(&dropped, &staying, instance, snapshot, options);
         // A run that was killed may have made the namespace and no record.
         let home = Kind::Namespace.resource().object("", &record.namespace);
         if let Ok(Some(home)) = snapshot.get(&home.key())
             && options.command.deletes()
             && ownership::is_member(&home.metadata, record)
         {
-            removal.consider(Deletion::new(home, Basis::Member), record, options);
+            removal.consider(
+                Deletion::new(home, Basis::Member),
+                instance,
+                snapshot,
+                options,
+            );
         }
         volume_claims::add(&mut removal, &keys, instance, snapshot, options);
         if options.command.deletes() {
-            removal.add_labelled(record, snapshot, options);
+            removal.add_labelled(instance, snapshot, options);
         }
         removal.keep_what_would_take_the_kept();
         removal.add_descendants(&staying, instance, snapshot, options);
@@ -127,7 +148,7 @@ impl Removal {
         &mut self,
         dropped: &[&Entry],
         staying: &[&Live],
-        record: &Record,
+        instance: &Instance,
         snapshot: &Snapshot,
         options: &Options,
     ) {
@@ -150,7 +171,8 @@ impl Removal {
                             order,
                             ..Deletion::new(live, basis)
                         },
-                        record,
+                        instance,
+                        snapshot,
                         options,
                     );
                     self.forgotten.extend((live.key() != key).then_some(key));
@@ -160,6 +182,19 @@ impl Removal {
                     self.gone
                         .extend(Some(entry.uid.clone()).filter(|uid| !uid.is_empty()));
                     self.forgotten.push(key);
+                }
+                Err(failure)
+                    if failure.reason == Reason::Forbidden
+                        && snapshot.catalog.nearest(&entry.object).is_err() =>
+                {
+                    self.has_unknown = true;
+                    let why = Kept::Unserved(failure.message.clone());
+                    self.notes.push(Event::new(
+                        &entry.object,
+                        Action::Kept,
+                        why,
+                        Effect::Retired,
+                    ));
                 }
                 Err(failure) => {
                     self.is_held |=
@@ -172,14 +207,29 @@ impl Removal {
     }
 
     /// Plans a deletion, unless a guard keeps the object.
-    pub(super) fn consider(&mut self, deletion: Deletion, record: &Record, options: &Options) {
-        match guard::check(&deletion, &deletion.live.metadata, record, options) {
+    pub(super) fn consider(
+        &mut self,
+        deletion: Deletion,
+        instance: &Instance,
+        snapshot: &Snapshot,
+        options: &Options,
+    ) {
+        let live = &deletion.live;
+        let stays = |claim: &Live| claim_stays(claim, instance, options);
+        let verdict = guard::check(&deletion, &live.metadata, &instance.record, options)
+            .and_then(|()| snapshot.claims.check_owner(live, stays));
+        match verdict {
             Ok(()) if self.judged.insert(deletion.live.uid().to_owned()) => {
                 self.deletions.push(deletion)
             }
             Ok(()) => {}
             Err(why) => self.keep(&deletion.live, why),
         }
+    }
+
+    /// Whether the plan has decided what becomes of the object.
+    pub fn names(&self, live: &Live) -> bool {
+        self.judged.contains(live.uid())
     }
 
     pub(super) fn keep(&mut self, live: &Live, why: Kept) {
@@ -239,25 +289,10 @@ impl Removal {
             .collect();
         staying.retain(|live| self.judged.insert(live.uid().to_owned()));
         let going = self.going(&snapshot.nearby);
-        for claim in snapshot
-            .nearby
-            .iter()
-            .filter(|near| near.kind().has(Trait::HoldsData) && going.contains(near.uid()))
-        {
-            let after = claim
-                .metadata
-                .owner_references
-                .iter()
-                .map(|owner| owner.uid.clone())
-                .collect();
-            self.consider(
-                Deletion {
-                    after,
-                    ..Deletion::new(claim, Basis::Owner)
-                },
-                &instance.record,
-                options,
-            );
+        for claim in &snapshot.nearby {
+            if claim_owners::holds_data(claim) && going.contains(claim.uid()) {
+                self.consider(Deletion::with_owners(claim), instance, snapshot, options);
+            }
         }
         self.keep_what_would_take_the_kept();
         let going = self.going(&snapshot.nearby);
@@ -281,10 +316,10 @@ impl Removal {
         };
         self.descendants = snapshot.nearby.iter().filter(follows).cloned().collect();
         let users = contents::users(&snapshot.nearby, &going);
-        let used = self
-            .deletions
-            .iter()
-            .filter(|deletion| users.contains_key(&deletion.live.key()));
+        let used = self.deletions.iter().filter(|Deletion { live, .. }| {
+            users.contains_key(&live.key())
+                || (snapshot.has_unread_pods && live.kind().has(Trait::UsedByPods))
+        });
         self.in_use = used
             .map(|deletion| deletion.live.uid().to_owned())
             .collect();
@@ -303,14 +338,15 @@ impl Removal {
     }
 
     /// The stages of the members and their data, and then those of what must outlast post-delete
-    /// hooks: other hooks' objects if `has_late_hooks`, CRDs and Namespaces.
+    /// hooks: other hooks' objects if `has_late_hooks`, install hooks' Secrets, CRDs and Namespaces.
     pub(super) fn stages(&self, has_late_hooks: bool) -> (Vec<Vec<usize>>, Vec<Vec<usize>>) {
         let mut tiers: [Vec<usize>; 6] = Default::default();
-        for (at, Deletion { live, basis, .. }) in self.deletions.iter().enumerate() {
-            let tier = match live.kind() {
+        for (at, deletion) in self.deletions.iter().enumerate() {
+            let tier = match deletion.live.kind() {
                 Kind::Namespace => 5,
                 Kind::Crd => 4,
-                _ if *basis == Basis::Hook && has_late_hooks => 3,
+                _ if hook_secrets::is_data(deletion) => 3,
+                _ if deletion.basis == Basis::Hook && has_late_hooks => 3,
                 Kind::Volume => 2,
                 Kind::VolumeClaim => 1,
                 _ => 0,

@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{
-    Action, Effect, Event, Options, contents,
+    Action, Effect, Event, Options, claim_owners, contents,
     guard::{self, Kept},
     removal::{self, Basis, Deletion, Removal},
 };
-use crate::model::{Kind, Live, ObjectKey, record::Record};
+use crate::model::{Kind, Live, ObjectKey, ObjectRef, record::Record};
 
 #[derive(Default)]
 pub struct Removed {
@@ -17,8 +17,10 @@ pub struct Removed {
     pub kept: HashSet<String>,
     /// The API groups whose APIService is gone. They can hold nothing.
     pub api_groups: BTreeSet<String>,
-    /// The UIDs of the owners that something has been detached from.
-    pub released: HashSet<String>,
+    /// What the run has kept beyond the plan.
+    pub kept_since: Vec<ObjectRef>,
+    /// Whether it has kept something that a later delete could remove.
+    pub needs_record: bool,
     /// What Kubernetes would delete a kept object with, and that object.
     pub takers: HashMap<ObjectKey, String>,
     services: HashSet<ObjectKey>,
@@ -75,6 +77,8 @@ impl Removed {
 
     pub fn keep(&mut self, live: &Live, why: &Kept) -> Event {
         self.kept.insert(live.uid().to_owned());
+        self.kept_since.push(live.reference());
+        self.needs_record |= why.needs_record();
         self.takers
             .extend(contents::taken_with(live).map(|taker| (taker, live.reference().to_string())));
         removal::kept(live, why)
@@ -144,7 +148,7 @@ impl Removed {
         for claim in claims
             .iter()
             .filter(is_exposed)
-            .filter(|claim| !claim.metadata.is_terminating())
+            .filter(|claim| claim_owners::holds_data(claim) && !claim.metadata.is_terminating())
         {
             let verdict = match planned.get(claim.uid()) {
                 _ if stays.contains(claim.uid()) => Err(None),
@@ -168,14 +172,6 @@ impl Removed {
                 .map(|live| (live, None)),
         );
         exposed.retain(|(live, _)| self.handled.insert(live.uid().to_owned()));
-        let owners = exposed
-            .iter()
-            .flat_map(|(live, _)| &live.metadata.owner_references);
-        self.released.extend(
-            owners
-                .filter(|owner| owner.kind == "StatefulSet")
-                .map(|owner| owner.uid.clone()),
-        );
         exposed
     }
 }

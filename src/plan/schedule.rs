@@ -12,9 +12,10 @@ use super::{
     intent::Intent,
     manifest,
     steps::{self, FILTERED},
+    trust,
 };
 use crate::model::{
-    Failure, ObjectExt, RBAC_GROUP,
+    Failure, ObjectExt,
     record::{HookState, Outcome},
 };
 
@@ -66,8 +67,10 @@ pub(super) fn has_changed(
             .and_then(|live| live.detail.as_ref());
         wanted.object.group_kind().is_secret()
             && match &snapshot.previous {
-                Some(previous) => !previous.manifests.contains(&wanted.manifest),
-                None => {
+                Some(previous) if wanted.object.namespace == instance.record.namespace => {
+                    !previous.manifests.contains(&wanted.manifest)
+                }
+                _ => {
                     events(wanted, Occasion::Upgrade).next().is_some()
                         && live.is_some_and(|live| {
                             !super::secret::is_stored(
@@ -148,15 +151,6 @@ fn start(
     }
 }
 
-/// Whoever may write Secrets beside the record can forge a revision. A delete lends its rights
-/// only to hooks that could do no more than that person can.
-fn reaches_too_far<'a>(bundle: &'a Bundle, home: &str) -> Option<&'a Arc<Wanted>> {
-    bundle.hooks.iter().find(|wanted| {
-        events(wanted, Occasion::Delete).next().is_some()
-            && (wanted.object.namespace != home || wanted.object.group_kind().group == RBAC_GROUP)
-    })
-}
-
 /// The steps of the hooks that run. The others are added to the plan's idle objects.
 pub(super) fn hooks(
     bundle: &Bundle,
@@ -184,15 +178,12 @@ pub(super) fn hooks(
         }
     };
     plan.hooks = bundle.hooks.iter().map(state).collect();
-    let mut start = start(bundle, &plan.hooks, occasion, options, plan.changes);
-    if (occasion, options.hooks) == (Occasion::Delete, HookChoice::AsNeeded)
-        && let Some(wanted) = reaches_too_far(bundle, &instance.record.namespace)
-    {
-        start = None;
-        plan.warnings.push(format!(
-            "skipped the delete hooks, because {} is an RBAC object or lies outside the record's namespace: check them with `earmark history`, and add --run-hooks to run them",
-            wanted.object
-        ));
+    let start = start(bundle, &plan.hooks, occasion, options, plan.changes);
+    if let (Occasion::Delete, Some(start)) = (occasion, start) {
+        let is_due =
+            |wanted: &&Arc<Wanted>| events(wanted, occasion).any(|(_, when)| when >= start);
+        let due = bundle.hooks.iter().filter(is_due);
+        problems.extend(trust::check_delete_hooks(due, &instance.record, options).err());
     }
 
     let twins: HashSet<_> = (bundle.plain.iter())
@@ -224,6 +215,7 @@ pub(super) fn hooks(
                 event,
                 when,
                 state: at,
+                is_generated: wanted.is_generated(),
                 is_twin: twins.contains(&key) || (!applies && is_member && !is_gone_by_then),
             };
             steps.extend(

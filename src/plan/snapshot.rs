@@ -1,8 +1,15 @@
 //! What was read of the cluster for one plan.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
-use crate::model::{Catalog, Failure, Live, ObjectKey, revision::Revision};
+use super::claim_owners::ClaimOwners;
+
+use crate::model::{
+    Catalog, Failure, Live, Manifest, ObjectKey, Packed, Reason, revision::Revision,
+};
 
 /// An object, its absence, or why that is unknown.
 pub type Lookup = Result<Option<Live>, Failure>;
@@ -18,8 +25,14 @@ pub struct Snapshot {
     /// Read only for a removal: what carries the ID, and whatever else may descend from a member.
     /// A Pod's detail is what it uses, and a volume's its body.
     pub nearby: Vec<Live>,
-    /// The namespaces whose volume claims could not be listed.
-    pub unread_claims: HashMap<String, Failure>,
+    /// Read only for a removal. The claims and their owners are in `nearby` too.
+    pub claims: ClaimOwners,
+    /// Whether a list of Pods failed, so that any Pod may use anything.
+    pub has_unread_pods: bool,
+    /// What the subfolders hold that `-f` passed over. Read only for a prune.
+    pub skipped: Vec<Manifest<Packed>>,
+    /// What earlier runs vouched for. Read only for a revision that reaches beyond `edit`.
+    pub vouched: HashSet<String>,
     /// Why what carries the ID may not all have been found.
     pub incomplete: Option<Failure>,
     /// The other namespaces with a record of this ID. `None` if that is unknown.
@@ -33,11 +46,13 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// What was not read counts as absent: its kind is not served.
+    /// What was not read is unknown, never absent.
     pub fn get(&self, key: &ObjectKey) -> Result<Option<&Live>, &Failure> {
+        static NOT_READ: LazyLock<Failure> =
+            LazyLock::new(|| Failure::new(Reason::Unavailable, "it was not read"));
         match self.objects.get(key) {
             Some(lookup) => lookup.as_ref().map(Option::as_ref),
-            None => Ok(None),
+            None => Err(&NOT_READ),
         }
     }
 }

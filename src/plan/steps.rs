@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Action, Bundle, Effect, Event, Instance, Options, Plan, Snapshot, Stage, Wanted,
+    Action, Bundle, Command, Effect, Event, Instance, Options, Plan, Snapshot, Stage, Wanted,
     bundle::Served,
     hook::HookRun,
     intent::{self, Intent},
@@ -47,6 +47,11 @@ impl Step {
 
     pub fn object(&self) -> &ObjectRef {
         &self.wanted.object
+    }
+
+    /// Whether this run has made up the name, for a `generateName` hook.
+    fn has_new_name(&self) -> bool {
+        self.hook.as_ref().is_some_and(|run| run.is_generated)
     }
 
     /// What the record holds once the object is stored.
@@ -92,7 +97,9 @@ impl Step {
             |failure: &Failure| matches!(failure.reason, Reason::Unavailable | Reason::Timeout);
         let intent = match snapshot.get(&key) {
             _ if matches!(self.wanted.served, Served::No(_)) => Ok(Intent::Undecided),
-            _ if new_namespaces.contains(&key.namespace) => Ok(Intent::Create),
+            _ if new_namespaces.contains(&key.namespace) || self.has_new_name() => {
+                Ok(Intent::Create)
+            }
             // The bundle may hold the cure for its own API server.
             Err(failure) if is_down(failure) && key.kind.is_custom() => Ok(Intent::Undecided),
             Err(failure) => Err(failure.clone()),
@@ -104,7 +111,19 @@ impl Step {
                 options,
             ),
         };
-        self.intent = intent.map_err(|failure| self.wanted.blame(failure))?;
+        match intent {
+            Ok(intent) => self.intent = intent,
+            Err(failure) => self.fail(failure, options)?,
+        }
+        Ok(())
+    }
+
+    /// A rollback reports an object that cannot go back, and goes on. Any other run is refused.
+    fn fail(&mut self, failure: Failure, options: &Options) -> Result<(), Failure> {
+        if !matches!(options.command, Command::Rollback(_)) || self.hook.is_some() {
+            return Err(self.wanted.blame(failure));
+        }
+        self.intent = Intent::Fail(failure);
         Ok(())
     }
 }
@@ -134,6 +153,15 @@ pub(super) fn plain(
         } else {
             plan.idle.push(Event::skipped(object, why));
         }
+    }
+    if matches!(options.command, Command::Rollback(_)) {
+        let is_member = |object: &&ObjectRef| {
+            (instance.inventory.get(&object.key())).is_some_and(|entry| !entry.may_be_absent())
+        };
+        let why = "the revision does not hold its manifest, so it is left as it is";
+        let spared = bundle.spared.iter().filter(is_member);
+        plan.idle
+            .extend(spared.map(|object| Event::skipped(object, why)));
     }
     let mut steps = Vec::with_capacity(bundle.plain.len());
     for wanted in &bundle.plain {
@@ -208,16 +236,18 @@ pub(super) fn place(
         );
     }
     plan.on_failure.sort_by_key(|&at| plan.steps[at].order);
-    problems.extend(unknown_kinds(&plan.steps));
+    for (at, failure) in unknown_kinds(&plan.steps).collect::<Vec<_>>() {
+        problems.extend(plan.steps[at].fail(failure, options).err());
+    }
 }
 
 /// An unknown kind is tolerated only behind something awaited, which may install it.
-fn unknown_kinds(steps: &[Step]) -> impl Iterator<Item = Failure> {
+fn unknown_kinds(steps: &[Step]) -> impl Iterator<Item = (usize, Failure)> {
     let wave = |step: &Step| (step.order.phase, step.order.wave);
     let first = (steps.iter().map(wave))
         .filter(|(phase, _)| *phase != Phase::Foundation)
         .min();
-    steps.iter().filter_map(move |step| {
+    steps.iter().enumerate().filter_map(move |(at, step)| {
         let Served::No(unresolved) = &step.wanted.served else {
             return None;
         };
@@ -232,10 +262,7 @@ fn unknown_kinds(steps: &[Step]) -> impl Iterator<Item = Failure> {
             Unresolved::UnknownKind(_) => "install its CRD first, or add that to the bundle",
             Unresolved::UnknownVersion { .. } => "update the manifest",
         };
-        Some(
-            step.wanted
-                .blame(Failure::bad_input(format!("{unresolved}: {cure}"))),
-        )
+        Some((at, Failure::bad_input(format!("{unresolved}: {cure}"))))
     })
 }
 

@@ -53,7 +53,7 @@ impl Undo {
             revision,
             input,
             options: Options {
-                keeps_owned_claims: true,
+                is_automatic: true,
                 is_stored: true,
                 ..options
             },

@@ -8,7 +8,10 @@ use super::{
     guard::Kept,
     removal::{Basis, Deletion, Removal},
 };
-use crate::model::{ClaimSet, Kind, Live, ObjectKey, names::RECORD_ANNOTATION};
+use crate::model::{
+    ClaimSet, Kind, Live, ObjectKey,
+    names::{CLAIM_OF_ANNOTATION, RECORD_ANNOTATION},
+};
 
 /// Volume claims by their namespace, and their name without its ordinal.
 pub(super) struct ByStem<'a>(HashMap<(String, String), Vec<&'a Live>>);
@@ -72,16 +75,13 @@ pub(super) fn add(
         if is_member && !dropped.contains(&key) {
             continue;
         }
-        let live = match (
-            snapshot.unread_claims.get(&set.namespace),
-            snapshot.get(&key),
-        ) {
-            (Some(failure), _) | (_, Err(failure)) => {
-                let all = claims.object(&set.namespace, &format!("*-{}-*", set.set));
+        let all = claims.object(&set.namespace, &format!("*-{}-*", set.set));
+        let live = match snapshot.get(&key) {
+            Ok(live) => live,
+            Err(failure) => {
                 removal.notes.push(Event::failed(&all, failure.clone()));
                 continue;
             }
-            (None, Ok(live)) => live,
         };
         if let Some(live) = live.filter(|live| !going.contains(live.uid())) {
             let is_taken = !is_member || !super::ownership::is_member(&live.metadata, record);
@@ -90,9 +90,18 @@ pub(super) fn add(
                 .extend(is_taken.then(|| set.clone()));
             continue;
         }
+        if let Err(failure) = snapshot.claims.check_listed(&set.namespace) {
+            removal.has_unknown = true;
+            if options.consent.volumes {
+                removal.notes.push(Event::failed(&all, failure));
+            }
+            continue;
+        }
         removal.claim_sets.push(set.clone());
+        let body = live.and_then(|live| live.detail.as_ref());
+        let is_live_set = body.and_then(ClaimSet::of).as_ref() == Some(set);
         for claim in by_stem.named_for(set) {
-            if !is_free(claim, set, instance) {
+            if !(is_free(claim, set, instance) && (is_live_set || is_tied(claim, instance))) {
                 continue;
             }
             let is_mounted = live.is_some_and(|live| mounted.contains(&(live.uid(), claim.key())));
@@ -103,7 +112,8 @@ pub(super) fn add(
                         after,
                         ..Deletion::new(claim, Basis::StatefulSet)
                     },
-                    record,
+                    instance,
+                    snapshot,
                     options,
                 );
                 removal
@@ -112,6 +122,13 @@ pub(super) fn add(
             } else if set.labels.is_empty() {
                 removal.keep(claim, Kept::InDoubt(set.owner().to_string()));
             }
+        }
+        if is_live_set && set.namespace != record.namespace {
+            let is_own =
+                |claim: &&Live| set.names(&claim.metadata) && is_proven(claim, set, instance);
+            removal
+                .far_claims
+                .extend(by_stem.named_for(set).filter(is_own).cloned());
         }
     }
 }
@@ -125,6 +142,14 @@ fn is_free(claim: &Live, set: &ClaimSet, instance: &Instance) -> bool {
         && (metadata.label(&record.label_key)).is_none_or(|id| id == record.instance.as_str())
 }
 
+/// Whether the record's word counts once the set is gone. Whoever can forge the record can delete
+/// the claims beside it anyway. A claim in another namespace must name the record.
+fn is_tied(claim: &Live, instance: &Instance) -> bool {
+    let record = &instance.record;
+    claim.metadata.namespace == record.namespace
+        || claim.metadata.annotation(CLAIM_OF_ANNOTATION) == Some(&record.address())
+}
+
 fn is_proven(claim: &Live, set: &ClaimSet, instance: &Instance) -> bool {
     (!set.labels.is_empty() && set.makes(&claim.metadata))
         || instance.record.mounted_claims.contains(claim.uid())
@@ -132,5 +157,5 @@ fn is_proven(claim: &Live, set: &ClaimSet, instance: &Instance) -> bool {
 
 /// Whether a claim is a set's, by what the record knows.
 pub(super) fn is_of(claim: &Live, set: &ClaimSet, instance: &Instance) -> bool {
-    is_free(claim, set, instance) && is_proven(claim, set, instance)
+    is_free(claim, set, instance) && is_tied(claim, instance) && is_proven(claim, set, instance)
 }

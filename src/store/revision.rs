@@ -1,14 +1,14 @@
 //! A revision as Secrets beside the record: JSON, gzipped, and cut into pieces. The pieces are
 //! written before the record lists the revision, and removed after it has stopped to.
 
-use std::io::{self, BufReader, BufWriter, Read};
-
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::record;
+use super::{
+    pieces::{Codec, Damage, PIECE_SIZE},
+    record,
+};
 use crate::{
     cluster::{ApiError, Cluster, Write},
     model::{
@@ -22,10 +22,11 @@ const FORMAT: u32 = 1;
 const TYPE: &str = "earmark.dev/revision";
 const FORMAT_ANNOTATION: &str = "earmark.dev/format";
 const PIECE_KEY: &str = "revision.json.gz";
-/// A Secret holds 1 MiB.
-const PIECE_SIZE: usize = 768 << 10;
+const CODEC: Codec = Codec {
+    allowance: 32 << 20,
+};
 const MAX_PIECES: usize = 1000;
-const MAX_JSON_SIZE: u64 = 512 << 20;
+
 /// Not the instance's own manager, for which the webhook would label the Secrets.
 const MANAGER: &str = "earmark";
 
@@ -36,12 +37,7 @@ fn names(record: &Record, revision: u64, pieces: usize) -> Vec<String> {
 }
 
 pub fn encode(revision: &Revision<&Packed>) -> Result<Vec<u8>, Failure> {
-    let compress = || -> io::Result<Vec<u8>> {
-        let mut gzip = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(3)));
-        serde_json::to_writer(&mut gzip, revision)?;
-        gzip.into_inner()?.finish()
-    };
-    compress().map_err(|error| Failure::new(Reason::Invalid, error.to_string()))
+    CODEC.pack(revision)
 }
 
 /// Writes what [`encode`] gave, and returns the number of pieces.
@@ -113,13 +109,11 @@ pub async fn load(
             .decode_vec(piece, &mut bytes)
             .map_err(|_| damaged("a piece is not base64"))?;
     }
-    let text = BufReader::new(GzDecoder::new(bytes.as_slice()).take(MAX_JSON_SIZE));
-    let mut json = serde_json::Deserializer::from_reader(text);
-    json.disable_recursion_limit();
-    // Not the error's own text, which can quote a Secret's value. Reading to the end checks gzip's sum.
-    let revision = serde::Deserialize::deserialize(&mut json)
-        .and_then(|revision| json.end().map(|()| revision));
-    revision.map_err(|_| damaged("its content cannot be read"))
+    CODEC.unpack(&bytes).map_err(|damage| match damage {
+        Damage::TooLarge => damaged(&damage.to_string()),
+        // The error's own text can quote a Secret's value.
+        Damage::Unreadable(_) => damaged("its content cannot be read"),
+    })
 }
 
 /// Removes the Secrets of the revisions that the record does not list.

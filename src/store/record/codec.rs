@@ -1,30 +1,24 @@
 //! A record as ConfigMaps: JSON, gzipped, and cut into pieces that fit one each.
 
-use std::io::{Read, Write};
-
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde_json::{Value, json};
 
 use super::Record;
-use crate::model::{Failure, ObjectExt, Reason, hex_digest, names::RECORD_LABEL};
+use crate::{
+    model::{Failure, ObjectExt, Reason, hex_digest, names::RECORD_LABEL},
+    store::pieces::{Codec, PIECE_SIZE},
+};
 
 const FORMAT: u32 = 1;
 const PIECE_KEY: &str = "record.json.gz";
-/// A ConfigMap holds 1 MiB.
-const PIECE_SIZE: usize = 768 << 10;
+const CODEC: Codec = Codec { allowance: 1 << 20 };
 const MAX_PARTS: usize = 100;
-const MAX_JSON_SIZE: u64 = 512 << 20;
+
 const DIGEST_DIGITS: usize = 16;
 
 /// The head and the further parts.
 pub fn encode(record: &Record) -> Result<(Value, Vec<Value>), Failure> {
-    let compress = || -> std::io::Result<Vec<u8>> {
-        let mut gzip = GzEncoder::new(Vec::new(), Compression::new(3));
-        gzip.write_all(&serde_json::to_vec(record)?)?;
-        gzip.finish()
-    };
-    let bytes = compress().map_err(|error| Failure::new(Reason::Invalid, error.to_string()))?;
+    let bytes = CODEC.pack(record)?;
     let mut labels = super::labels(&record.instance);
     for (key, value) in record.labels.iter().filter(|(key, _)| *key != RECORD_LABEL) {
         labels.put(&[key], value.as_str());
@@ -95,12 +89,7 @@ pub fn decode(head: &Value, parts: &[Value]) -> Result<Record, Failure> {
     if hex_digest(&bytes, DIGEST_DIGITS) != head.text("/data/digest") {
         return Err(damaged("its content does not match its digest"));
     }
-    let mut json = Vec::new();
-    GzDecoder::new(bytes.as_slice())
-        .take(MAX_JSON_SIZE)
-        .read_to_end(&mut json)
-        .map_err(damaged)?;
-    let mut record: Record = serde_json::from_slice(&json).map_err(damaged)?;
+    let mut record: Record = CODEC.unpack(&bytes).map_err(damaged)?;
     record.migrate();
     Ok(record)
 }

@@ -3,46 +3,10 @@
 use super::scenes::*;
 use super::*;
 
-fn set_that_takes_its_claims() -> Value {
-    with(
-        &stateful_set("db"),
-        json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}}),
-    )
-}
-
-fn owners_of(app: &Instance, object: &Value) -> Vec<Value> {
-    let live = app.user.find(&app.path(object)).unwrap_or_default();
-    live["metadata"]["ownerReferences"]
-        .as_array()
-        .cloned()
-        .unwrap_or_default()
-}
-
-fn await_owner(app: &Instance, object: &Value) {
-    eventually("an owner", || !owners_of(app, object).is_empty());
-}
-
-fn give_owner(app: &Instance, object: &Value, owner: &Value) {
-    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name_of(owner), "uid": app.uid_of(owner)});
-    app.edit(
-        object,
-        json!({"metadata": {"ownerReferences": [reference]}}),
-    );
-}
-
 /// The object was detached, or its owner was spared. Either way nothing is left to collect it.
 #[track_caller]
 fn assert_survives(app: &Instance, object: &Value, output: &Output) {
-    let owners = owners_of(app, object);
-    assert!(
-        app.is_intact(object),
-        "{} is gone: {output}",
-        kind_and_name(object)
-    );
-    for owner in owners {
-        let owner = with(&owner, json!({"metadata": {"name": owner["name"]}}));
-        assert!(app.is_intact(&owner), "it will follow {owner}: {output}");
-    }
+    app.assert_survives(object);
     if output.status.success() {
         assert_kept(&output.json(), object);
     }
@@ -53,8 +17,9 @@ fn a_marked_member_claim_survives_the_delete_of_its_set() {
     for flags in ["", "--volumes"] {
         let app = Instance::new(Cluster::plain());
         let data = marked_keep(&claim("data-db-0"));
-        app.apply(&[data.clone(), set_that_takes_its_claims()]).ok();
-        await_owner(&app, &data);
+        app.apply(&[data.clone(), set_that_deletes_claims("db")])
+            .ok();
+        app.await_owner(&data);
         assert_survives(&app, &data, &app.delete().args(flags).run());
     }
 }
@@ -63,11 +28,12 @@ fn a_marked_member_claim_survives_the_delete_of_its_set() {
 fn a_claim_that_stays_in_the_bundle_survives_the_prune_of_its_set() {
     let app = Instance::new(Cluster::plain());
     let data = claim("data-db-0");
-    app.apply(&[data.clone(), set_that_takes_its_claims()]).ok();
-    await_owner(&app, &data);
+    app.apply(&[data.clone(), set_that_deletes_claims("db")])
+        .ok();
+    app.await_owner(&data);
     let uid = app.uid_of(&data);
     let output = app.apply(std::slice::from_ref(&data)).run();
-    let is_safe = owners_of(&app, &data).is_empty() || app.is_intact(&stateful_set("db"));
+    let is_safe = app.owners_of(&data).is_empty() || app.is_intact(&stateful_set("db"));
     assert!(is_safe && app.is_intact(&data), "{output}");
     assert_eq!(app.uid_of(&data), uid);
 }
@@ -76,8 +42,8 @@ fn a_claim_that_stays_in_the_bundle_survives_the_prune_of_its_set() {
 fn a_claim_that_the_set_made_survives_a_prune_once_it_is_marked() {
     let app = Instance::new(Cluster::plain());
     let data = claim("data-db-0");
-    app.apply(&[set_that_takes_its_claims()]).ok();
-    await_owner(&app, &data);
+    app.apply(&[set_that_deletes_claims("db")]).ok();
+    app.await_owner(&data);
     app.mark_keep(&data);
     assert_survives(&app, &data, &app.apply(&[config_map("new")]).run());
 }
@@ -103,7 +69,7 @@ fn a_kept_member_survives_any_owner() {
         json!({"apiVersion": "apps/v1", "kind": "ReplicaSet"}),
     );
     for (object, owner) in kept.iter().zip([&web, &parent, &replica_set]) {
-        give_owner(&app, object, owner);
+        app.give_owner(object, owner);
     }
     let output = app.delete().run();
     for object in &kept {
@@ -126,17 +92,21 @@ fn a_kept_member_survives_the_record_that_owns_it() {
 fn the_plan_lists_the_claims_that_go_with_an_owner() {
     let app = Instance::new(Cluster::plain());
     let (made, owned, parent) = (claim("data-db-0"), claim("scratch"), deployment("web"));
-    app.apply(&[set_that_takes_its_claims(), parent.clone()])
+    app.apply(&[set_that_deletes_claims("db"), parent.clone()])
         .ok();
     app.create_by_hand(&owned);
-    give_owner(&app, &owned, &parent);
-    await_owner(&app, &made);
+    app.give_owner(&owned, &parent);
+    app.await_owner(&made);
 
     let question = app.command("delete").code(2);
     question.stderr_has("data-db-0").stderr_has("scratch");
-    let prune = app.apply(&[config_map("new")]).arg("--dry-run").json();
-    let plan = app.delete().arg("--dry-run").json();
-    let report = app.delete().json();
+    assert_kept(&app.delete().arg("--dry-run").json(), &owned);
+    let prune = app
+        .apply(&[config_map("new")])
+        .args("--dry-run --volumes")
+        .json();
+    let plan = app.delete().args("--dry-run --volumes").json();
+    let report = app.delete().arg("--volumes").json();
     for claim in [&made, &owned] {
         assert_eq!(action_of(&prune, claim), "pruned", "{prune:#}");
         assert_eq!(action_of(&plan, claim), "deleted", "{plan:#}");

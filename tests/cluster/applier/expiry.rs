@@ -4,24 +4,21 @@ use super::hooks::hook;
 use super::*;
 
 impl Instance<'_> {
-    fn gc(&self) -> Cmd {
-        self.user.earmark(["gc", "-n", &self.ns, "-o", "json"])
-    }
-
     fn expiry(&self) -> Value {
         self.command("status").args("-o json").json()["expiresAt"].clone()
     }
 }
 
 #[test]
-fn an_apply_sets_renews_keeps_and_clears_the_expiry() {
+fn an_apply_sets_renews_and_clears_the_expiry() {
     let app = Instance::new(Cluster::plain());
     let bundle = [config_map("a")];
     let mark = || app.live(&bundle[0])["metadata"]["annotations"]["earmark.dev/expires"].clone();
     app.apply(&bundle).args("--ttl 1h").ok();
     let first = app.expiry();
-    assert_all(&app.apply(&bundle).json(), "unchanged");
-    assert_eq!((app.expiry(), mark()), (first.clone(), json!("true")));
+    let renewed = app.apply(&bundle).ok();
+    assert_all(&renewed.stderr_has("renewed by 1h").json(), "unchanged");
+    assert!(app.expiry().as_str() > first.as_str() && mark() == "true");
     assert_all(&app.apply(&bundle).args("--ttl 72h").json(), "unchanged");
     assert!(app.expiry().as_str() > first.as_str());
     app.command("status").ok().stdout_has("expires");
@@ -67,9 +64,13 @@ fn gc_removes_what_has_expired_under_the_guards_and_goes_past_a_failure() {
         .ok();
 
     app.gc().code(2).stderr_has("--yes");
-    let planned = app.gc().arg("--dry-run").json();
+    let planned = app.gc().args("--dry-run --no-hooks").json();
     assert!(app.has(&plain));
-    let report = app.gc().args("--yes --timeout 1s").code(1).json();
+    let report = app
+        .gc()
+        .args("--yes --timeout 1s --no-hooks")
+        .code(1)
+        .json();
     for report in [planned, report] {
         assert_eq!(report["instances"].as_array().unwrap().len(), 2);
         assert_actions(
@@ -81,7 +82,9 @@ fn gc_removes_what_has_expired_under_the_guards_and_goes_past_a_failure() {
             ],
         );
     }
-    app.gc().args("--yes --timeout 1s --volumes").code(1);
+    app.gc()
+        .args("--yes --timeout 1s --no-hooks --volumes")
+        .code(1);
     assert!(!app.has(&claim("data")) && app.has(&unmarked) && app.has(&config_map("lasting")));
 }
 

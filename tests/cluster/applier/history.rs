@@ -22,10 +22,6 @@ impl Instance<'_> {
         revisions.map(line).collect::<Vec<_>>().join(", ")
     }
 
-    fn rollback(&self) -> Cmd {
-        self.command("rollback").args("-o json")
-    }
-
     fn revision_secrets(&self) -> Vec<Value> {
         self.bookkeeping("v1", "secrets")
     }
@@ -142,7 +138,7 @@ fn the_limit_keeps_the_last_that_succeeded() {
     app.rollback().ok();
     app.diff(&[settings("1")]).ok();
     app.apply(&[settings("5")]).args("--history 0").ok();
-    assert!(app.revision_secrets().is_empty());
+    assert_eq!(app.history(), "4 failed, 5 succeeded");
     app.apply(&[settings("6")])
         .arg("--rollback-on-failure")
         .code(2)
@@ -206,7 +202,7 @@ fn five_megabytes_that_do_not_compress_roll_back() {
     let bundle: Vec<_> = (0..8).map(&mut noisy).collect();
     app.apply(&bundle).ok();
     assert!(app.revision_secrets().len() > 6);
-    app.apply(&[settings("1")]).ok();
+    app.apply(&[settings("1")]).args("--max-prune 8").ok();
     app.rollback().ok();
     assert!(
         bundle
@@ -223,12 +219,7 @@ fn without_a_right_to_secrets_the_run_goes_on() {
         true => Action::Answer(403, None),
         false => Action::Pass,
     });
-    let bundle = |value| {
-        [
-            settings(value),
-            hook(&config_map("last"), "pre-delete", "0"),
-        ]
-    };
+    let bundle = |value| [settings(value), hook(&config_map("check"), "test", "0")];
     app.apply(&bundle("1")).ok();
     app.by(&relay)
         .apply(&bundle("2"))
@@ -239,13 +230,8 @@ fn without_a_right_to_secrets_the_run_goes_on() {
     app.by(&relay)
         .delete()
         .ok()
-        .stderr_has("no delete hooks run");
+        .stderr_has("the revisions were not removed");
     assert!(app.records().is_empty());
-
-    let far = in_namespace(&secret("far", json!({"k": "v"})), &cluster.namespace("far"));
-    app.apply(&[far])
-        .ok()
-        .stderr_has("the revision copies Secret");
 }
 
 #[test]

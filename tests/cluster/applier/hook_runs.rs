@@ -223,23 +223,22 @@ fn delete_hooks_that_reach_beyond_the_namespace_need_asking_for() {
     let cluster = Cluster::plain();
     let far = in_namespace(&config_map("far"), &cluster.namespace("far"));
     let role = object("rbac.authorization.k8s.io/v1", "Role", "role", json!({}));
-    for object in [far, role] {
+    let endpoints = object("v1", "Endpoints", "e", json!({}));
+    for object in [far, role, endpoints] {
         let app = Instance::new(cluster);
         let bundle = [
             hook(&object, "pre-delete", "0"),
             hook(&config_map("near"), "post-delete", "0"),
             settings("1"),
         ];
-        for (flags, count) in [("", 0), ("--no-hooks", 0), ("--run-hooks", 2)] {
+        for (flags, count) in [("--no-hooks", 0), ("--run-hooks", 2)] {
             app.apply(&bundle).ok();
-            let output = app.delete().args(flags).ok();
-            assert_eq!(
-                (
-                    ran(&output.json()).len(),
-                    output.stderr.contains("--run-hooks")
-                ),
-                (count, flags.is_empty())
-            );
+            app.delete()
+                .code(2)
+                .stderr_has("--run-hooks")
+                .stderr_has("--no-hooks");
+            assert!(app.has(&settings("1")));
+            assert_eq!(ran(&app.delete().args(flags).json()).len(), count);
             assert!(!bundle.iter().any(|object| app.has(object)));
         }
     }

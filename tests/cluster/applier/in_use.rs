@@ -161,7 +161,7 @@ fn every_kind_of_reference_keeps_its_object() {
     }
 
     let new = [config_map("new")];
-    let report = app.apply(&new).json();
+    let report = app.apply(&new).args("--max-prune 100%").json();
     let lost = used
         .iter()
         .filter(|object| action_of(&report, object) != "kept" || !app.has(object));
@@ -213,7 +213,12 @@ fn only_a_pod_that_will_run_on_keeps_an_object() {
         .map(|object| (object, "pruned"))
         .collect();
     expected.extend([(&bundle[0], "kept"), (&new, "created")]);
-    assert_actions(&app.apply(std::slice::from_ref(&new)).json(), &expected);
+    assert_actions(
+        &app.apply(std::slice::from_ref(&new))
+            .args("--max-prune 100%")
+            .json(),
+        &expected,
+    );
 }
 
 #[test]
@@ -226,7 +231,7 @@ fn a_workload_that_is_kept_keeps_what_its_pods_use() {
 }
 
 #[test]
-fn the_prune_goes_ahead_if_pods_cannot_be_listed() {
+fn a_prune_keeps_configuration_if_pods_cannot_be_listed() {
     let cluster = Cluster::plain();
     let app = Instance::new(cluster);
     let old = config_map("old");
@@ -237,5 +242,6 @@ fn the_prune_goes_ahead_if_pods_cannot_be_listed() {
         false => Action::Pass,
     });
     let report = app.by(&relay).apply(&[config_map("new")]).json();
-    assert_eq!(action_of(&report, &old), "pruned");
+    assert_says(&entry(&report, &old)["message"], "cannot list Pod");
+    assert!(app.is_intact(&old));
 }

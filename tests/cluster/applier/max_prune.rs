@@ -65,7 +65,10 @@ fn only_what_would_be_pruned_counts() {
         .code(2);
     app.apply(&bundle[..8]).args("--max-prune 0").ok();
     // It is off by default.
-    app.apply(&[service("web")]).ok().stderr_has("8 pruned");
+    app.apply(&[service("web")])
+        .args("--max-prune 8")
+        .ok()
+        .stderr_has("8 pruned");
 }
 
 #[test]

@@ -17,15 +17,19 @@ mod failures;
 mod faults;
 mod first_status;
 mod flags;
+mod going_back;
 mod history;
 mod hook_runs;
+mod hook_secrets;
 mod hooks;
 mod in_use;
 mod keep_marks;
+mod left_out;
 mod max_prune;
 mod namesakes;
 mod ordering;
 mod outages;
+mod owned_claims;
 mod platform_defaults;
 mod prediction;
 mod preflight;
@@ -41,6 +45,7 @@ mod refusals;
 mod scenes;
 mod scrubbing;
 mod set_claims;
+mod stored_input;
 mod unserved;
 mod upgrade;
 
@@ -126,7 +131,12 @@ impl<'a> Instance<'a> {
         .iter()
         .any(|start| kind.starts_with(start));
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&self.ns);
-        let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };
+        let plural = kind.to_lowercase()
+            + match kind {
+                "Endpoints" => "",
+                _ if kind.ends_with('s') => "es",
+                _ => "s",
+            };
         path(
             object["apiVersion"].as_str().unwrap(),
             &plural,

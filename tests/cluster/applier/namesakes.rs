@@ -68,7 +68,7 @@ fn a_delete_in_the_wrong_namespace_says_where_the_instance_is() {
     for ns in [Cluster::plain().namespace("wrong"), unique("absent")] {
         let lost = Instance { ns, ..prod.clone() };
         for flags in ["", "--labelled", "--dry-run"] {
-            let output = lost.delete().args(flags).ok();
+            let output = lost.delete().args(flags).code(1);
             output.stderr_has(&prod.ns).stderr_has(&staging.ns);
             assert!(
                 prod.has(&role) && prod.has(&config_map("settings")),

@@ -140,7 +140,7 @@ fn a_keep_mark_that_came_stops_a_prune_at_any_scope() {
         crd_and_widget().0,
     ];
     app.apply(&[&saved[..], &[slow_workload()]].concat()).ok();
-    let prune = app.apply(&[config_map("new")]).arg("--crds");
+    let prune = app.apply(&[config_map("new")]).args("--crds --max-prune 5");
     let output = app.interrupted(prune, || {
         saved.iter().for_each(|object| app.mark_keep(object))
     });

@@ -100,3 +100,105 @@ impl Instance<'_> {
         });
     }
 }
+
+/// A StatefulSet whose claim `data-<name>-0` Kubernetes deletes with it.
+pub fn set_that_deletes_claims(name: &str) -> Value {
+    let policy = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
+    with(&stateful_set(name), json!({"spec": policy}))
+}
+
+/// A ConfigMap that tells the versions of a bundle apart.
+pub fn version(number: u32) -> Value {
+    with(
+        &config_map("version"),
+        json!({"data": {"a": number.to_string()}}),
+    )
+}
+
+/// Makes a run with `--rollback-on-failure` fail at once, after its other writes of that stage.
+pub fn never_ready() -> Value {
+    annotated(
+        &config_map("broken"),
+        json!({"earmark.dev/failed-when": "jsonpath={.data.a}=1"}),
+    )
+}
+
+/// A relay that answers every read of this resource with an error.
+pub fn without_reading(cluster: &Cluster, plural: &'static str, code: u16) -> HttpRelay {
+    HttpRelay::start(cluster, move |request| {
+        if request.method == "GET" && request.path.contains(&format!("/{plural}")) {
+            return Action::Answer(code, None);
+        }
+        Action::Pass
+    })
+}
+
+impl Instance<'_> {
+    pub(super) fn rollback(&self) -> Cmd {
+        self.command("rollback").args("-o json")
+    }
+
+    pub(super) fn gc(&self) -> Cmd {
+        self.user.earmark(["gc", "-n", &self.ns, "-o", "json"])
+    }
+
+    pub(super) fn live_version(&self) -> Value {
+        self.live(&version(0))["data"]["a"].take()
+    }
+
+    pub(super) fn owners_of(&self, object: &Value) -> Vec<Value> {
+        let live = self.user.find(&self.path(object)).unwrap_or_default();
+        let owners = live["metadata"]["ownerReferences"].as_array();
+        owners.cloned().unwrap_or_default()
+    }
+
+    pub(super) fn await_owner(&self, object: &Value) {
+        eventually("an owner", || !self.owners_of(object).is_empty());
+    }
+
+    pub(super) fn give_owner(&self, object: &Value, owner: &Value) {
+        let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name_of(owner), "uid": self.uid_of(owner)});
+        self.edit(
+            object,
+            json!({"metadata": {"ownerReferences": [reference]}}),
+        );
+    }
+
+    /// Checks that the object exists, and that nothing is left for the garbage collector to follow.
+    #[track_caller]
+    pub(super) fn assert_survives(&self, object: &Value) {
+        assert!(self.is_intact(object), "{} is gone", kind_and_name(object));
+        for owner in self.owners_of(object) {
+            let owner = with(&owner, json!({"metadata": {"name": owner["name"]}}));
+            self.assert_survives(&owner);
+        }
+    }
+
+    /// Runs a command until it is about to send the first request that `is_fatal` picks, and kills it.
+    pub(super) fn kill_at(
+        &self,
+        is_fatal: impl Fn(&Relayed) -> bool + Send + Sync + 'static,
+        command: impl FnOnce(&Instance) -> Cmd,
+    ) {
+        let (reached, has_reached) = std::sync::mpsc::channel();
+        let relay = HttpRelay::start(self.user, move |request| {
+            if !is_fatal(request) {
+                return Action::Pass;
+            }
+            let _ = reached.send(());
+            Action::Answer(503, Some(30))
+        });
+        let run = command(&self.by(&relay)).spawn();
+        eventually("the fatal request", || has_reached.try_recv().is_ok());
+        run.signal(Signal::KILL);
+        assert!(run.wait().was_killed());
+        for lock in self.locks() {
+            self.user.delete(&path(
+                "coordination.k8s.io/v1",
+                "leases",
+                &self.ns,
+                name_of(&lock),
+            ));
+        }
+    }
+}

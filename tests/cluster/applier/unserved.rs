@@ -115,17 +115,12 @@ fn a_member_is_deleted_through_another_version_and_is_gone_with_its_crd() {
 }
 
 #[test]
-fn someone_who_may_not_read_crds_is_warned_and_goes_on() {
-    let (app, crd, _) = with_widget();
+fn what_someone_who_may_not_read_crds_cannot_find_stays_in_the_record() {
+    let (app, crd, widget) = with_widget();
     let editor = CLUSTER.token_user();
     CLUSTER.grant(&editor, "edit", &app.ns);
     serve(&crd, [false, false]);
-    let output = app.by(&editor).delete().ok();
-    let is_about_it =
-        |line: &str| line.contains("warning") && line.to_lowercase().contains("widget");
-    assert!(
-        output.stderr.lines().any(is_about_it),
-        "no warning: {output}"
-    );
-    assert!(!app.has(&config_map("settings")) && app.records().is_empty());
+    assert_kept(&app.by(&editor).delete().json(), &widget);
+    assert!(!app.has(&config_map("settings")));
+    assert_eq!(app.record()["inventory"][0]["kind"], "Widget");
 }

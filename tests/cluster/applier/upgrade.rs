@@ -249,7 +249,7 @@ fn an_upgrade_prunes_every_kind_and_scope_but_keeps_data() {
 
     let bundle = [stays.clone()];
     assert_all(&app.apply(&bundle).arg("--no-prune").json(), "unchanged");
-    let report = app.apply(&bundle).json();
+    let report = app.apply(&bundle).args("--max-prune 5").json();
     let made = namespace(&elsewhere);
     let pruned = [&web, &role, &widget, &far, &made].map(|object| (object, "pruned"));
     let kept = [&data, &crd, &marked].map(|object| (object, "kept"));
