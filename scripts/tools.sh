@@ -4,6 +4,7 @@
 #   scripts/tools.sh etcd kube-apiserver kube-controller-manager kubectl helm helm3 opa promtool
 #   scripts/tools.sh openssl script time
 #   scripts/tools.sh kube-scheduler kubelet kube-proxy containerd containerd-shim-runc-v2 ctr
+#   scripts/tools.sh tofu terraform-provider-kubernetes kopf
 #
 # docs/testing.md describes the EARMARK_TEST_* variables that steer it.
 set -euo pipefail
@@ -53,6 +54,9 @@ describe() {
     helm) package=kubernetes-helm version=4.2.0 ;;
     helm3) package=kubernetes-helm version=3.19.0 program=helm ;;
     opa) package=opa version=1.17.0 ;;
+    tofu) package=opentofu version=1.11.5 ;;
+    terraform-provider-kubernetes) package=$1 version=3.1.0 ;;
+    kopf) package='' version=1.45.2 ;;
     etcd) package=etcd version=3.4.16 ;;
     *) die "unknown tool '$1'" ;;
   esac
@@ -109,7 +113,21 @@ from_release() {
       if [[ $os == linux || $arch == arm64 ]]; then url=${url}_static; fi
       fetch "$url" "$url.sha256"
       ;;
+    kopf) from_pip ;;
+    *) die "$program needs micromamba, mamba or conda: install one, or put $program in EARMARK_TEST_BIN" ;;
   esac
+}
+
+# A Python program: its libraries go into the cache, and a script starts it from there.
+from_pip() {
+  local libraries=$cache/$program-$version-libraries
+  python3 -m pip install --quiet --upgrade --target "$libraries" "$program==$version" >"$work/log" 2>&1 || {
+    cat "$work/log" >&2
+    die "pip could not install $program $version"
+  }
+  file=$work/$program
+  printf '#!/usr/bin/env bash\nPYTHONPATH=%q exec %q -B -m %q "$@"\n' \
+    "$libraries" "$(python3 -c 'import sys; print(sys.executable)')" "$program" >"$file"
 }
 
 # These are Go programs that need no library, so they can leave the environment that brought them.
@@ -120,6 +138,7 @@ from_conda() {
     die "$installer could not install $package $version; EARMARK_TEST_INSTALLER=download does without it"
   fi
   file=$work/env/bin/$program
+  if [[ $program == terraform-provider-* ]]; then file=$(find "$work/env/plugins" -type f -name "${program}_v*"); fi
 }
 
 # Unpacked and not installed, so that no system service comes with it. apt checks what it downloads.

@@ -10,8 +10,8 @@ image:
 # A list of {name: SECRET}.
 imagePullSecrets: []
 
-# In the format of `earmark --config`: labelKey, exemptNamespaces, ignoredKinds, templatePaths and
-# controlPlaneIdentities. See docs/settings.md.
+# In the format of `earmark --config`: labelKey, exemptNamespaces, ignoredKinds, templatePaths,
+# controlPlaneIdentities, marks and links. See docs/settings.md.
 settings: {}
 # An upgrade refuses to change settings.labelKey unless this names the key that is in use.
 replaceLabelKey: ""

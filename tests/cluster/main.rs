@@ -8,6 +8,7 @@ mod applier;
 mod charts;
 mod connecting;
 mod demo;
+mod deployers;
 mod exec;
 mod existing;
 mod export;

@@ -160,10 +160,12 @@ const WEAKEST: Mark = row(
     Form::InOwnNamespace(Key::Label(INSTANCE_LABEL)),
 );
 
+/// Reflector copies no marks, and a chart may write this on a Secret of its own to have it filled.
+const REFLECTS: Key = Key::Annotation("reflector.v1.k8s.emberstack.com/reflects");
 /// What Kyverno, reflector, trust-manager and OLM put on the copies that they keep in namespaces.
 const CLONE_KEYS: [Key; 4] = [
     Key::Label("generate.kyverno.io/policy-name"),
-    Key::Annotation("reflector.v1.k8s.emberstack.com/reflects"),
+    REFLECTS,
     Key::Label("trust.cert-manager.io/bundle"),
     Key::Label("olm.copiedFrom"),
 ];
@@ -216,7 +218,7 @@ pub fn applications(
     if found.is_empty() {
         return found;
     }
-    let is_clone = is_clone(object);
+    let is_clone = is_clone(object) && REFLECTS.read(object).is_none();
     // Labels are copied along with the annotation that gives the copy away.
     let has_a_copy = found.iter().any(|own| own.evidence == Evidence::Copy);
     for own in &mut found {

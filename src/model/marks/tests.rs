@@ -85,6 +85,7 @@ fn better_evidence_wins_and_a_copy_is_none() {
     let kapps_copy = json!({"labels": {"kapp.k14s.io/app": "1"}, "annotations": {KAPP_IDENTITY: "v1;shop/apps/Deployment/web;apps/v1"}});
     let weak = labels(json!({INSTANCE_LABEL: "weak"}));
     let clone = labels(json!({"generate.kyverno.io/policy-name": "pull-secrets"}));
+    let mirror = annotations(json!({"reflector.v1.k8s.emberstack.com/reflects": "a/b"}));
     let shared = labels(json!({"operators.coreos.com/a.x": "", "operators.coreos.com/b.x": ""}));
     let forged = labels(json!({"kluctl.io/discriminator": "namespace__shop"}));
     let someone_elses =
@@ -97,6 +98,7 @@ fn better_evidence_wins_and_a_copy_is_none() {
         (vec![&argos_copy, &weak], "weak.shop"),
         (vec![&kapps_copy], ""),
         (vec![&helm, &weak, &clone], ""),
+        (vec![&helm, &mirror], "old.shop"),
         (vec![&shared], ""),
         (vec![&forged], ""),
         (vec![&someone_elses], ""),

@@ -5,6 +5,7 @@ mod clients;
 mod costs;
 mod enforcement;
 mod hazards;
+mod marks;
 mod outage;
 mod place;
 mod relations;
