@@ -91,16 +91,16 @@ impl Update<'_> {
             }
         }
         let is_tagged = stored.is_some();
-        let (id, source) = match (stored, by_hand, new_hands) {
-            (_, by_hand, Some((id, source))) if by_hand.is_none_or(|text| text == id.as_str()) => {
+        let label_counts = stored.as_ref().is_none_or(|id| self.gives_way(id));
+        let chosen = by_hand.filter(|_| label_counts);
+        let (id, source) = match (stored, chosen, new_hands) {
+            (_, chosen, Some((id, source))) if chosen.is_none_or(|text| text == id.as_str()) => {
                 edits.label_quietly_unless_held(self.request.object, &id);
                 (id, source)
             }
-            (Some(stored), Some(text), _) if self.gives_way(&stored) => {
-                (self.labelled_by_hand(text, claim)?, Source::Label)
-            }
+            (_, Some(text), _) => (self.labelled_by_hand(text, claim)?, Source::Label),
             (Some(stored), ..) => match claim.filter(|claimed| *claimed != stored) {
-                Some(claimed) if self.gives_way(&stored) && self.binding.is_none() => {
+                Some(claimed) if label_counts && self.binding.is_none() => {
                     edits.label_quietly(self.request.object, &claimed);
                     (claimed, Source::FieldManager)
                 }
@@ -115,7 +115,6 @@ impl Update<'_> {
                     (stored, Source::Stored)
                 }
             },
-            (None, Some(text), _) => (self.labelled_by_hand(text, claim)?, Source::Label),
             (None, None, _) => return Ok(Decision::Skip(Skip::Untagged)),
         };
         self.check_selectors(&id)?;

@@ -115,7 +115,7 @@ fn an_id_follows_a_change_of_hands() {
         ("helm =helm.shop", "other", "", "other.shop"),
         ("helm =helm.shop", "helm argo", "", "argo"),
         ("helm =helm.shop", "", "", "helm.shop"),
-        ("helm =helm.shop", "other =a", "", "helm.shop"),
+        ("helm =helm.shop", "other =a", "", "other.shop"),
         ("helm =helm.shop", "other", "earmark/helm.shop", "helm.shop"),
         ("helm record =helm.shop", "other record", "", "helm.shop"),
         ("helm =a", "other", "", "a"),

@@ -63,7 +63,11 @@ fn the_switch_attributes_all_that_is_marked_and_the_fallback_the_rest() {
     }
     cluster.earmark("bind cluster --auto --fallback").ok();
     for (client, id) in [CLIENTS[0], CLIENTS[3], CLIENTS[5], CLIENTS[7], CLIENTS[8]] {
-        deploy_twice(&cluster, client, id.or(Some(&format!("namespace__{client}-"))));
+        deploy_twice(
+            &cluster,
+            client,
+            id.or(Some(&format!("namespace__{client}-"))),
+        );
     }
     the_fallback_gives_way_and_ends(&cluster);
 }
@@ -110,9 +114,15 @@ fn deployer<'a>(cluster: &'a Cluster, client: &'a str, namespace: &'a str) -> Bo
         let tofu = Tofu::new(cluster, namespace);
         return Box::new(move || tofu.converge(""));
     }
-    let mut application = vec![config_map("web"), service("web"), workload("Deployment", "web")];
+    let mut application = vec![
+        config_map("web"),
+        service("web"),
+        workload("Deployment", "web"),
+    ];
     if client == "kopf" {
-        application = vec![json!({"apiVersion": "kopf.test/v1", "kind": "Cache", "metadata": {"name": "web"}})];
+        application = vec![
+            json!({"apiVersion": "kopf.test/v1", "kind": "Cache", "metadata": {"name": "web"}}),
+        ];
     }
     let documents = application.into_iter().map(|object| match client {
         "template" => labelled(object, "app.kubernetes.io/instance", "{{ .Release.Name }}"),
@@ -124,7 +134,11 @@ fn deployer<'a>(cluster: &'a Cluster, client: &'a str, namespace: &'a str) -> Bo
     let kustomization = "{resources: [templates/all.yaml], labels: [{pairs: {app.kubernetes.io/instance: shop}, includeSelectors: true}]}";
     fs::create_dir(folder.join("templates")).unwrap();
     fs::write(&file, documents).unwrap();
-    fs::write(folder.join("Chart.yaml"), "{apiVersion: v2, name: web, version: 1.0.0}").unwrap();
+    fs::write(
+        folder.join("Chart.yaml"),
+        "{apiVersion: v2, name: web, version: 1.0.0}",
+    )
+    .unwrap();
     fs::write(folder.join("kustomization.yaml"), kustomization).unwrap();
     Box::new(move || {
         let upgrade = format!("upgrade --install shop -n {namespace}");
@@ -140,12 +154,16 @@ fn deployer<'a>(cluster: &'a Cluster, client: &'a str, namespace: &'a str) -> Bo
             "applyset" => (apply().env("KUBECTL_APPLYSET", "true"))
                 .args("--server-side --prune --applyset shop -f")
                 .arg(&file),
-            "earmark" => cluster.earmark(["apply", "shop", "-n", namespace, "-f"]).arg(&file),
+            "earmark" => cluster
+                .earmark(["apply", "shop", "-n", namespace, "-f"])
+                .arg(&file),
             _ => apply().arg("-f").arg(&file),
         };
         command.ok();
         if client == "kopf" {
-            let run = cluster.command(tool("kopf")).args(["run", "--standalone", "-n", namespace]);
+            let run = cluster
+                .command(tool("kopf"))
+                .args(["run", "--standalone", "-n", namespace]);
             let operator = run.arg(cases().join("operators/caches.py")).spawn();
             eventually("the operator", || {
                 let log = operator.stderr();
@@ -158,18 +176,33 @@ fn deployer<'a>(cluster: &'a Cluster, client: &'a str, namespace: &'a str) -> Bo
 
 fn the_fallback_gives_way_and_ends(cluster: &Cluster) {
     let namespace = cluster.namespace("rest");
-    let (fallback, all) = (format!("namespace__{namespace}"), path("v1", "configmaps", &namespace, ""));
-    assert_eq!(id_of(&cluster.get(&path("v1", "namespaces", "", &namespace))), Some(&*fallback));
+    let (fallback, all) = (
+        format!("namespace__{namespace}"),
+        path("v1", "configmaps", &namespace, ""),
+    );
+    assert_eq!(
+        id_of(&cluster.get(&path("v1", "namespaces", "", &namespace))),
+        Some(&*fallback)
+    );
     let label = |key: &str, value: &str| json!({"metadata": {"labels": {key: value}}});
-    for (name, patch) in [("marked", label("kluctl.io/discriminator", "marked")), ("given", label(LABEL, "given"))] {
-        assert_eq!(id_of(&cluster.create(&all, &config_map(name))), Some(&*fallback));
+    for (name, patch) in [
+        ("marked", label("kluctl.io/discriminator", "marked")),
+        ("given", label(LABEL, "given")),
+    ] {
+        assert_eq!(
+            id_of(&cluster.create(&all, &config_map(name))),
+            Some(&*fallback)
+        );
         let patched = cluster.patch(&path("v1", "configmaps", &namespace, name), &patch);
         assert_eq!(id_of(&patched), Some(name));
     }
     cluster.create(&all, &config_map("applied"));
     let apply = cluster.earmark(format!("apply applied --adopt -n {namespace} -f -"));
     apply.stdin(config_map("applied").to_string()).ok();
-    assert_eq!(id_of(&cluster.get(&path("v1", "configmaps", &namespace, "applied"))), Some("applied"));
+    assert_eq!(
+        id_of(&cluster.get(&path("v1", "configmaps", &namespace, "applied"))),
+        Some("applied")
+    );
 
     cluster.earmark("unbind cluster").ok();
     cluster.earmark("bind cluster --auto").ok();

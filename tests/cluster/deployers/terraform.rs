@@ -14,7 +14,8 @@ impl<'a> Tofu<'a> {
     pub fn new(cluster: &'a Cluster, namespace: &str) -> Self {
         let labels = json!({"app.kubernetes.io/instance": "shop"});
         let mut manifest = workload("Deployment", "manifest");
-        manifest["metadata"] = json!({"name": "manifest", "namespace": namespace, "labels": labels});
+        manifest["metadata"] =
+            json!({"name": "manifest", "namespace": namespace, "labels": labels});
         let pod = json!({"metadata": {"labels": labels}, "spec": {"container": {"name": "c", "image": "img"}}});
         let typed = json!({
             "metadata": {"name": "typed", "namespace": namespace, "labels": labels},
@@ -35,7 +36,9 @@ impl<'a> Tofu<'a> {
         // An override takes the provider from a folder, with no `init`.
         let provider = "terraform-provider-kubernetes";
         symlink(tool(provider), folder.join(provider)).unwrap();
-        let overrides = format!("provider_installation {{\n dev_overrides {{\n \"example.test/local/kubernetes\" = {folder:?}\n }}\n}}\n");
+        let overrides = format!(
+            "provider_installation {{\n dev_overrides {{\n \"example.test/local/kubernetes\" = {folder:?}\n }}\n}}\n"
+        );
         fs::write(folder.join("tofurc"), overrides).unwrap();
         Self { cluster, folder }
     }
@@ -60,11 +63,16 @@ impl<'a> Tofu<'a> {
 #[test]
 fn a_binding_or_exec_tags_its_objects_and_pods_and_the_plan_is_empty() {
     let cluster = Cluster::tagging();
-    for (labels, exec) in [(json!({"earmark.dev/bind": "billing"}), ""), (json!({}), "billing")] {
+    for (labels, exec) in [
+        (json!({"earmark.dev/bind": "billing"}), ""),
+        (json!({}), "billing"),
+    ] {
         let namespace = cluster.namespace_with("tofu", labels);
         Tofu::new(cluster, &namespace).converge(exec);
         let pods = path("v1", "pods", &namespace, "");
-        let pods = eventually("the Pods", || Some(cluster.list(&pods)).filter(|pods| pods.len() == 2));
+        let pods = eventually("the Pods", || {
+            Some(cluster.list(&pods)).filter(|pods| pods.len() == 2)
+        });
         let deployments = cluster.list(&path("apps/v1", "deployments", &namespace, ""));
         for object in deployments.iter().chain(&pods) {
             assert_eq!(id_of(object), Some("billing"), "{object}");

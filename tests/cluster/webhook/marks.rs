@@ -29,7 +29,10 @@ fn an_update_that_brings_a_mark_gives_an_id_which_then_follows_the_marks() {
         assert_eq!(id_of(&patched), Some("r.sites"));
     }
 
-    let stored = place.create(DEPLOYMENTS, &merged(workload("web", 1), marked("web", "old")));
+    let stored = place.create(
+        DEPLOYMENTS,
+        &merged(workload("web", 1), marked("web", "old")),
+    );
     let moved = place.patch(DEPLOYMENTS, "web", &marked("web", "new"));
     assert_eq!(id_of(&moved), Some("r.new"));
     assert_eq!(moved["spec"], stored["spec"]);
@@ -45,7 +48,10 @@ fn owners_outrank_copied_marks_and_a_copied_label_is_dropped() {
 
     let tracking = json!({"argocd.argoproj.io/tracking-id": "train:/ConfigMap:live/a"});
     let copy = json!({"metadata": {"name": "a", "annotations": tracking}});
-    assert_eq!(id_of(&place.create(CONFIG_MAPS, &merged(copy, with_id("train")))), None);
+    assert_eq!(
+        id_of(&place.create(CONFIG_MAPS, &merged(copy, with_id("train")))),
+        None
+    );
 }
 
 #[test]
@@ -55,7 +61,10 @@ fn a_link_gives_the_parents_id_in_any_mode() {
     for (target, id) in [("web", Some("shop")), ("absent", None)] {
         let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": target});
         let spec = json!({"spec": {"maxReplicas": 2, "scaleTargetRef": reference}});
-        let created = place.create("autoscaling/v2/horizontalpodautoscalers", &merged(named(target), spec));
+        let created = place.create(
+            "autoscaling/v2/horizontalpodautoscalers",
+            &merged(named(target), spec),
+        );
         assert_eq!(id_of(&created), id);
     }
 }
@@ -64,7 +73,10 @@ fn a_link_gives_the_parents_id_in_any_mode() {
 fn a_custom_resource_keeps_its_labels_and_its_new_children_get_the_id() {
     with_custom_kinds();
     let place = Place::unbound();
-    let (frees, kind) = ("x.io/v1/frees", json!({"apiVersion": "x.io/v1", "kind": "Free"}));
+    let (frees, kind) = (
+        "x.io/v1/frees",
+        json!({"apiVersion": "x.io/v1", "kind": "Free"}),
+    );
     let older = place.create(frees, &merged(marked("older", "old"), kind.clone()));
     let place = place.bind("--auto");
     let newer = place.create(frees, &merged(marked("newer", "old"), kind));
@@ -86,5 +98,8 @@ fn a_controller_may_write_the_label_into_its_childs_template() {
     let owner = place.create(CONFIG_MAPS, &named("owner"));
     place.create(DEPLOYMENTS, &merged(child_of(&owner), workload("web", 0)));
     let patch = json!({"spec": {"template": with_id(ID)}});
-    assert_eq!(template_id(&place.patch(DEPLOYMENTS, "web", &patch)), Some(ID));
+    assert_eq!(
+        template_id(&place.patch(DEPLOYMENTS, "web", &patch)),
+        Some(ID)
+    );
 }
