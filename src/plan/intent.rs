@@ -115,7 +115,13 @@ pub fn judge(
     };
     let is_create_only = (options.create_only && step.hook.is_none())
         || manifest::is_create_only(wanted.manifest.head());
-    let standing = ownership::standing(&live.metadata, entry, &instance.record);
+    let mut standing = ownership::standing(&live.metadata, entry, &instance.record);
+    if let Standing::Labelled(id) = &standing
+        && let Ok(id) = id.parse()
+        && tag::is_provisional(&id, &live.resource.kind, &live.metadata, &instance.settings)
+    {
+        standing = Standing::Unclaimed;
+    }
     if standing != Standing::Ours
         && let Some(why) = unless_taken_over(
             wanted,
