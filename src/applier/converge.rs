@@ -6,12 +6,15 @@ use serde_json::Value;
 use super::send::{Sender, Verb};
 use crate::{
     cluster::{ApiError, Refusal, Shape},
-    model::{ObjectExt, printable},
+    model::ObjectExt,
     plan::{
+        blocking,
         diff::Difference,
+        fields::{Node, Owner, Path},
+        generated,
         intent::{Current, Fields},
         ownership,
-        replacement::{self, Fate, Replacement, Rules},
+        replacement::{self, Replacement, Rules},
     },
 };
 
@@ -31,12 +34,41 @@ type Outcome = Result<Value, ApiError>;
 impl Upgrade<'_> {
     /// Returns the object as it is stored, or in a preview would be.
     pub async fn run(&self) -> Outcome {
-        let Sender { writer, step, .. } = self.sender;
         if replacement::needs_an_address(self.object, self.live) {
             let cause = "spec.clusterIP: a headless Service cannot be given an address";
             return Err(ApiError::refused(Refusal::Immutable, cause));
         }
         let applied: Outcome = self.sender.dry().send(Verb::Apply, self.object).await;
+        let Some(object) = self.with_generated(&applied).await? else {
+            return self.converge(applied).await;
+        };
+        let applied = self.sender.dry().send(Verb::Apply, &object).await;
+        let object = &object;
+        Upgrade { object, ..*self }.converge(applied).await
+    }
+
+    /// The manifest with what admission gave a custom resource's list items, if an apply loses that.
+    async fn with_generated(&self, applied: &Outcome) -> Result<Option<Value>, ApiError> {
+        if !self.sender.resource.kind.is_custom() {
+            return Ok(None);
+        }
+        let Sender { writer, step, .. } = self.sender;
+        let writers = Node::of(&self.managed_fields(self.live), &writer.instance.manager());
+        let carried = |earlier: &Value, from: &Value| {
+            generated::carried_over(self.object, earlier, from, &writers)
+        };
+        let after = applied.as_ref().unwrap_or(self.object);
+        if carried(self.object, self.live) == carried(self.object, after) {
+            return Ok(None);
+        }
+        let earlier = writer.earlier_manifest(step).await?;
+        let object = earlier.map(|earlier| carried(&earlier, self.live));
+        Ok(object.filter(|object| object != self.object))
+    }
+
+    /// `applied` is the dry run of a server-side apply.
+    async fn converge(&self, applied: Outcome) -> Outcome {
+        let Sender { writer, step, .. } = self.sender;
         let is_early =
             |error: &ApiError| self.sender.dry_run && writer.is_early(error, self.sender.resource);
         let stored = match &applied {
@@ -87,16 +119,21 @@ impl Upgrade<'_> {
         }
     }
 
-    fn replacement<'a>(&'a self, stored: &'a Value, reverts_edits: bool) -> Replacement<'a> {
+    /// With the deployer's fields as earmark's. A real run has taken them over by now.
+    fn managed_fields(&self, stored: &Value) -> Vec<Value> {
         let manager = &self.sender.writer.instance.manager();
         let entries = stored.items("/metadata/managedFields");
-        // A real run has taken them over by now.
-        let taken = match self.current.fields {
-            Fields::Deployed if self.sender.dry_run => {
-                ownership::take_over(entries, manager, self.live, self.object)
-            }
-            _ => None,
-        };
+        if self.current.fields == Fields::Deployed
+            && self.sender.dry_run
+            && let Some(taken) = ownership::take_over(entries, manager, self.live, self.object)
+        {
+            return taken;
+        }
+        entries.to_vec()
+    }
+
+    fn replacement<'a>(&'a self, stored: &'a Value, reverts_edits: bool) -> Replacement<'a> {
+        let manager = &self.sender.writer.instance.manager();
         let rules = Rules {
             manager,
             reverts_edits,
@@ -107,8 +144,9 @@ impl Upgrade<'_> {
                 .replicas_to_keep(self.live)
                 .is_some(),
             keeps_unowned: self.current.fields == Fields::Mixed,
+            live_fields: self.live.items("/metadata/managedFields"),
         };
-        let entries = taken.unwrap_or_else(|| entries.to_vec());
+        let entries = self.managed_fields(stored);
         Replacement::new(self.object, stored, entries, rules).allocated_as_in(self.live)
     }
 
@@ -154,7 +192,9 @@ impl Upgrade<'_> {
         }
         if !restored.is_empty() {
             result = self.try_out(replacement, kept).await;
-            result = self.unblock(replacement, kept, result).await;
+            if !may_apply {
+                result = self.unblock(replacement, kept, result).await;
+            }
         }
         // A create takes it and no update does.
         Some(result.map_err(|error| match error.refusal {
@@ -166,27 +206,52 @@ impl Upgrade<'_> {
         }))
     }
 
-    /// If the manifest is valid without the fields of others, keeps as many of them as it can.
+    /// If the manifest is valid without the fields of others, drops those that block it and may go.
+    /// Fails, with `kept` as it was, if one may not.
     async fn unblock(
         &self,
         replacement: &Replacement<'_>,
         kept: &mut Vec<bool>,
         result: Outcome,
     ) -> Outcome {
-        let is_theirs = |at: &usize| matches!(replacement.extras[*at].fate, Fate::Theirs(_));
-        let theirs: Vec<_> = (0..kept.len()).filter(is_theirs).collect();
-        let is_invalid = |error: &ApiError| error.refusal == Refusal::Invalid;
-        if theirs.is_empty() || !result.as_ref().is_err_and(is_invalid) {
-            return result;
-        }
+        let theirs: Vec<_> = replacement.theirs().collect();
+        let refused = match result {
+            Err(error) if error.refusal == Refusal::Invalid && !theirs.is_empty() => error,
+            result => return result,
+        };
         let mut fewer = kept.clone();
-        theirs.iter().for_each(|&at| fewer[at] = false);
+        theirs.iter().for_each(|&(at, ..)| fewer[at] = false);
         let best = match self.try_out(replacement, &fewer).await {
-            Err(error) if error.refusal != Refusal::Stale => return result,
+            Err(error) if error.refusal != Refusal::Stale => return Err(refused),
             best => best?,
         };
+        let Sender { writer, step, .. } = self.sender;
+        let earlier = writer.earlier_manifest(step).await?;
+        let earlier = earlier.as_ref().unwrap_or(self.object);
+        let (mut expendable, mut protected) = (Vec::new(), Vec::new());
+        for &(at, path, owner) in &theirs {
+            if blocking::may_go(path, owner, earlier, self.live, writer.options.revert_edits) {
+                expendable.push(at);
+            } else {
+                protected.push(at);
+            }
+        }
+        let best = self
+            .add_back(replacement, &mut fewer, &protected, best)
+            .await?;
+        let blockers: Vec<(&Path, &Owner)> = (theirs.iter())
+            .filter(|(at, ..)| protected.contains(at) && !fewer[*at])
+            .map(|&(_, path, owner)| (path, owner))
+            .collect();
+        if !blockers.is_empty() {
+            return Err(ApiError {
+                message: format!("{refused}. {}", blocking::advice(&blockers, self.live)),
+                refusal: Refusal::Other,
+                ..refused
+            });
+        }
         *kept = fewer;
-        self.add_back(replacement, kept, &theirs, best).await
+        self.add_back(replacement, kept, &expendable, best).await
     }
 
     /// Keeps as many of these extras as the server accepts. `best` is the result without them.
@@ -212,15 +277,11 @@ impl Upgrade<'_> {
     }
 
     fn warn_of_removals(&self, replacement: &Replacement<'_>, kept: &[bool]) {
-        for (extra, kept) in replacement.extras.iter().zip(kept) {
-            if let (Fate::Theirs(by), false) = (&extra.fate, *kept) {
-                self.sender.writer.context.warn(format!(
-                    "{} loses what {} set, since it conflicts with the manifest: {}",
-                    self.sender.step.object(),
-                    printable(by),
-                    extra.path
-                ));
-            }
+        for (_, path, owner) in replacement.theirs().filter(|(at, ..)| !kept[*at]) {
+            self.sender.writer.context.warn(format!(
+                "{} loses what {owner} set, since it conflicts with the manifest: {path}",
+                self.sender.step.object(),
+            ));
         }
     }
 

@@ -12,6 +12,7 @@ mod converge;
 mod crds;
 mod delete;
 mod descendants;
+mod earlier;
 mod execute;
 mod gone;
 mod guards;

@@ -29,6 +29,9 @@ impl Writer<'_> {
             self.context.warn(format!("{}: {warning}", step.object()));
         }
         manifest::drop_nulls(&mut object);
+        if step.hook.is_some() {
+            manifest::keep_job_name(&mut object, step.wanted.manifest.head());
+        }
         object
     }
 
@@ -94,6 +97,7 @@ impl Writer<'_> {
         // Only a changed manifest can leave a default behind, and a ConfigMap has none.
         let is_plain = current.fields == Fields::Ours
             && !current.was_replaced
+            && !resource.kind.is_custom()
             && (!self.options.revert_edits || current.edits.is_empty())
             && (is_as_written || resource.kind.is(Kind::ConfigMap));
         let mut before = None;

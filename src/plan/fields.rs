@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde_json::{Map, Value};
 
+use super::guard;
 use crate::model::{ObjectExt, names::LAST_APPLIED_ANNOTATION, printable};
 
 /// kubectl writes these for its own purposes.
@@ -55,6 +56,21 @@ impl Owner {
     }
 }
 
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nobody => f.write_str("admission"),
+            Self::Ours => f.write_str("earmark"),
+            Self::Edit(name) | Self::Other(name) => f.write_str(&printable(name)),
+        }
+    }
+}
+
+/// A finalizer or a keep mark protects the object, so reverting edits must not take it away.
+fn is_no_edit(name: &str) -> bool {
+    NO_EDITS.contains(&name) || name == "finalizers" || guard::is_mark_key(name)
+}
+
 impl Node {
     pub fn of(managed_fields: &[Value], manager: &str) -> Self {
         let mut root = Self::default();
@@ -74,7 +90,7 @@ impl Node {
         }
         for (key, inner) in fields {
             match (key.split_once(':'), owner) {
-                (Some(("f", name)), Owner::Edit(by)) if NO_EDITS.contains(&name) => {
+                (Some(("f", name)), Owner::Edit(by)) if is_no_edit(name) => {
                     let child = self.fields.entry(name.to_owned()).or_default();
                     child.add(inner, &Owner::Other(by.clone()));
                 }

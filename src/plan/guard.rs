@@ -41,6 +41,11 @@ const KEEP_MARKS: [(&str, &str, bool, bool); 11] = [
     ("kapp.k14s.io/delete-strategy", "orphan", true, true),
 ];
 
+/// Whether an annotation or label of this name can be a keep mark.
+pub(super) fn is_mark_key(name: &str) -> bool {
+    KEEP_MARKS.iter().any(|(key, ..)| *key == name)
+}
+
 /// What the user allowed beyond the usual.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Consent {

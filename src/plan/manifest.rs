@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{hook::Hook, secret};
 use crate::model::{
     ClaimSet, GroupKind, Kind, ObjectExt, ObjectKey, Packed, Resource, check_namespace, hex_digest,
-    names::CREATE_ONLY_ANNOTATION,
+    names::{CREATE_ONLY_ANNOTATION, JOB_NAME_LABELS},
 };
 
 const DIGEST_DIGITS: usize = 24;
@@ -92,6 +92,20 @@ pub fn drop_nulls(value: &mut Value) {
         }
     }
     walk(value, "");
+}
+
+/// Kubernetes labels a Job with its name only if it has no labels, and the instance's is one.
+pub fn keep_job_name(object: &mut Value, as_written: &Value) {
+    let labels = as_written["metadata"]["labels"].as_object();
+    if object.group_kind().is(Kind::Job)
+        && labels.is_none_or(|labels| labels.is_empty())
+        && object["spec"]["manualSelector"] != true
+    {
+        let name = object.name().to_owned();
+        for label in JOB_NAME_LABELS {
+            object.put(&["metadata", "labels", label], name.as_str());
+        }
+    }
 }
 
 /// Changes when the manifest does, whatever the order of its keys. A Secret's covers its keys alone.

@@ -4,16 +4,19 @@
 //! and a [`Plan`] comes out. Executing it gives [`Event`]s, which [`Instance::fold`] makes the next
 //! record of. A delete is a plan with nothing wanted.
 
+pub mod blocking;
 pub mod bundle;
 pub mod claim_owners;
 pub mod contents;
 pub mod crds;
+mod defaults;
 pub mod diff;
 pub mod drift;
 pub mod edits;
 mod event;
 pub mod fields;
 mod fold;
+pub mod generated;
 pub mod guard;
 pub mod history;
 pub mod hook;

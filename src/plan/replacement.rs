@@ -3,7 +3,10 @@
 
 use serde_json::{Value, json};
 
-use super::fields::{Node, Owner, Part, Path, has_key, key_like};
+use super::{
+    defaults,
+    fields::{Node, Owner, Part, Path, has_key, key_like},
+};
 use crate::model::{GroupKind, Kind, ObjectExt, Trait};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,14 +16,16 @@ pub struct Rules<'a> {
     pub is_autoscaled: bool,
     /// The managed fields are incomplete, so a field without an owner may be anyone's.
     pub keeps_unowned: bool,
+    /// The live object's managed fields. A dry run forgets those of a version that is no longer served.
+    pub live_fields: &'a [Value],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fate {
     Stays,
-    /// This manager's. It stays unless the server refuses it beside the manifest.
-    Theirs(String),
-    /// Nobody's. It goes unless a create would get it too.
+    /// Another manager's, or admission's. It stays, unless it blocks the manifest and may go.
+    Theirs(Owner),
+    /// A built-in kind's own default. It goes unless a create would get it too.
     Leftover,
     Goes,
 }
@@ -49,10 +54,13 @@ impl<'a> Replacement<'a> {
         mut managed_fields: Vec<Value>,
         mut rules: Rules<'_>,
     ) -> Self {
-        let (tree, kind) = (
-            Node::of(&managed_fields, rules.manager),
-            stored.group_kind(),
-        );
+        let is_lost = |entry: &&Value| {
+            Owner::of(entry, rules.manager) == Owner::Ours
+                && entry["apiVersion"] != stored["apiVersion"]
+        };
+        let lost = rules.live_fields.iter().filter(is_lost);
+        let known: Vec<_> = managed_fields.iter().chain(lost).cloned().collect();
+        let tree = Node::of(&known, rules.manager);
         // Another version may have other names for the fields that someone else wrote.
         rules.keeps_unowned |= managed_fields.iter().any(|entry| {
             let is_body = |key: &String| key != "f:metadata" && key != "f:status";
@@ -70,8 +78,10 @@ impl<'a> Replacement<'a> {
         }
         let mut extras = Vec::new();
         let mut note = |path: &Path, owner: Owner| {
-            let (fate, path) = (fate(&kind, manifest, path, owner, rules), path.clone());
-            extras.push(Extra { path, fate });
+            extras.push(Extra {
+                path: path.clone(),
+                fate: fate(manifest, stored, path, owner, rules),
+            });
             false
         };
         merge(Some(manifest), stored, &tree, &Path::default(), &mut note);
@@ -102,6 +112,14 @@ impl<'a> Replacement<'a> {
     pub fn usual(&self) -> Vec<bool> {
         let stays = |extra: &Extra| matches!(extra.fate, Fate::Stays | Fate::Theirs(_));
         self.extras.iter().map(stays).collect()
+    }
+
+    /// The extras that others set, each with its position.
+    pub fn theirs(&self) -> impl Iterator<Item = (usize, &Path, &Owner)> {
+        (self.extras.iter().enumerate()).filter_map(|(at, extra)| match &extra.fate {
+            Fate::Theirs(owner) => Some((at, &extra.path, owner)),
+            _ => None,
+        })
     }
 
     /// With the extras that are marked in `kept`.
@@ -175,19 +193,26 @@ pub fn needs_an_address(manifest: &Value, stored: &Value) -> bool {
         && manifest["spec"]["type"] != "ExternalName"
 }
 
-fn fate(kind: &GroupKind, manifest: &Value, path: &Path, owner: Owner, rules: Rules<'_>) -> Fate {
+fn fate(manifest: &Value, stored: &Value, path: &Path, owner: Owner, rules: Rules<'_>) -> Fate {
+    let kind = &stored.group_kind();
     let names = path.names();
+    let is_default = || {
+        let is_field = matches!(path.0.last(), Some(Part::Field(_)));
+        let is_empty = path.find(stored).is_none_or(|value| *value == json!({}));
+        !kind.is_custom() && is_field && (is_empty || defaults::has_default(&names))
+    };
     match (owner, &names[..]) {
         (_, ["status", ..]) | (Owner::Other(_), ["metadata", ..]) => Fate::Stays,
         (_, ["spec", "replicas"]) if rules.is_autoscaled => Fate::Stays,
         (_, names) if is_twin(names) && !kind.is_custom() => Fate::Leftover,
         (Owner::Edit(_), _) if rules.reverts_edits => Fate::Goes,
-        (Owner::Edit(by) | Owner::Other(by), _) => Fate::Theirs(by),
+        (owner @ (Owner::Edit(_) | Owner::Other(_)), _) => Fate::Theirs(owner),
         (Owner::Ours, _) => Fate::Goes,
         (Owner::Nobody, names) if rules.keeps_unowned || is_allocated(kind, manifest, names) => {
             Fate::Stays
         }
-        (Owner::Nobody, _) => Fate::Leftover,
+        (Owner::Nobody, _) if is_default() => Fate::Leftover,
+        (Owner::Nobody, _) => Fate::Theirs(Owner::Nobody),
     }
 }
 
@@ -221,6 +246,11 @@ fn merge(
         && let Some(owner) = node.owner(path)
     {
         return keep(path, owner).then(|| stored.clone());
+    }
+    // As in a server-side apply, a map that the manifest drops takes its defaults along.
+    let is_metadata = path.names().contains(&"metadata");
+    if wanted.is_none() && node.is_only_ours() && !is_metadata {
+        return keep(path, Owner::Ours).then(|| stored.clone());
     }
     let is_set = path.names() == ["metadata", "finalizers"];
     let is_atomic = node.is_leaf() && wanted.is_some_and(|wanted| *wanted != json!({}));
@@ -283,6 +313,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn of_unowned_fields_only_a_built_in_kinds_default_goes() {
+        for (api_version, parent, name, goes) in [
+            ("apps/v1", "spec", "revisionHistoryLimit", true),
+            ("apps/v1", "spec", "priorityClassName", false),
+            ("apps/v1", "nodeSelector", "type", false),
+            ("v1", "data", "user", false),
+            ("a.test/v1", "spec", "revisionHistoryLimit", false),
+        ] {
+            let manifest = json!({"apiVersion": api_version, "kind": "Deployment"});
+            let mut stored = manifest.clone();
+            stored.put(&[parent, name], 1);
+            let replacement = Replacement::new(&manifest, &stored, Vec::new(), Rules::default());
+            assert_eq!(replacement.usual(), [!goes], "{stored}");
+        }
+    }
+
+    #[test]
     fn the_manifest_and_what_others_own_stay() {
         let env = |names: &str| {
             let items: Vec<_> = names.chars().map(|name| json!({"name": name})).collect();
@@ -298,7 +345,7 @@ mod tests {
             (&nothing, &scalar, "earmark/a", &field, &nothing, &nothing),
             (&nothing, &scalar, "operator", &field, &scalar, &scalar),
             (&nothing, &scalar, "kubectl-edit", &field, &scalar, &nothing),
-            (&nothing, &nested, "operator", &nothing, &nothing, &nothing),
+            (&nothing, &nested, "operator", &nothing, &nested, &nested),
             (&nothing, &nested, "earmark/a", &inner, &nothing, &nothing),
             (
                 &nothing,

@@ -86,6 +86,23 @@ fn round(all: &Value, seed: u64) -> (usize, usize) {
         }
     }
 
+    // An edit that blocks its manifest, and replaced nothing, goes only with the flag.
+    loop {
+        let tried = app.apply(&after).args("--recreate --dry-run").run();
+        if tried.status.success() {
+            break;
+        }
+        let report = tried.json();
+        let mut blocked = after.clone();
+        blocked.retain(|object| entry(&report, object)["action"] == "failed");
+        for object in &blocked {
+            assert_says(&entry(&report, object)["message"], "--revert-edits");
+            assert!(edits.remove(&kind_and_name(object)).is_some(), "{tried}");
+        }
+        let flags = "--recreate --revert-edits --no-prune";
+        app.apply(&blocked).args(flags).ok();
+    }
+
     // Edits stay at first, so only the other objects can be compared then.
     for flags in ["--recreate", "--recreate --revert-edits"] {
         let planned = app.apply(&after).args(flags).arg("--dry-run").json();

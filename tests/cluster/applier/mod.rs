@@ -28,6 +28,7 @@ mod left_out;
 mod max_prune;
 mod namesakes;
 mod ordering;
+mod others_fields;
 mod outages;
 mod owned_claims;
 mod platform_defaults;

@@ -172,6 +172,26 @@ fn it_can_be_run_again_after_a_kill() {
     assert!(shop.has("configmaps", "old"));
 }
 
+#[test]
+fn a_key_that_someone_added_survives() {
+    let cluster = Cluster::plain();
+    for (helm, flag) in [
+        ("helm", TAKE),
+        ("helm3", TAKE),
+        ("helm", "--adopt --release shop"),
+    ] {
+        let shop = Shop::new(cluster, helm);
+        shop.helm_upgrade("").ok();
+        let added = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "password"}, "data": {"licence": "YQ=="}});
+        let by_hand = cluster.kubectl(format!("apply -n {} -f -", shop.ns));
+        by_hand.stdin(added.to_string()).ok();
+        let diff = shop.with_chart("diff", flag).code(1);
+        assert!(!diff.stdout.contains("-  licence"), "{diff}");
+        shop.apply(flag).ok();
+        assert_eq!(shop.password()["licence"], "YQ==");
+    }
+}
+
 /// As docs/helm.md says.
 #[test]
 fn there_is_a_way_back_to_helm() {
