@@ -5,3 +5,6 @@ before:
 after:
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: web, labels: {a: null}}, data: {a: null, b: x}}
   - {apiVersion: v1, kind: Secret, metadata: {name: web}, stringData: {a: null, b: x}}
+equals:
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: web, labels: {a: ""}}, data: {a: "", b: x}}
+  - {apiVersion: v1, kind: Secret, metadata: {name: web}, stringData: {a: "", b: x}}
