@@ -9,7 +9,7 @@ use super::{
     templates::{self, Template},
 };
 use crate::model::{
-    GroupKind, InstanceId, Settings,
+    GroupKind, InstanceId, Settings, is_kubectl,
     marks::{self, Evidence},
     names,
 };
@@ -171,7 +171,7 @@ impl Update<'_> {
         }
         (object.controller().is_some() && old.controller().is_some())
             || (!object.owners().is_empty() && held.all(|own| own.is_some()))
-            || (marks::is_terraforms(object) && !self.request.field_manager.starts_with("kubectl"))
+            || (marks::is_terraforms(object) && !is_kubectl(self.request.field_manager))
     }
 
     fn put_back(&self, edits: &mut Edits, id: &InstanceId) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::{Kind, ObjectExt};
+use crate::model::{Kind, ObjectExt, writers_of};
 
 #[derive(Default)]
 pub struct Family {
@@ -116,13 +116,12 @@ fn is_changed_since_change(child: &Value, owner: &Value) -> bool {
     }
 }
 
-/// When its spec was last written. The server writes all times in one form, so they sort as text.
+/// When the object's spec was last written.
 fn changed_at(object: &Value) -> &str {
-    let writes = object.items("/metadata/managedFields").iter();
-    let writes = writes.filter(|write| write["fieldsV1"].get("f:spec").is_some());
-    let writes = writes.filter(|write| write.text("/subresource").is_empty());
     let created = object.text("/metadata/creationTimestamp");
-    writes
-        .map(|write| write.text("/time"))
+    writers_of(object)
+        .filter(|entry| entry.subresource.is_empty())
+        .filter(|entry| entry.raw["fieldsV1"].get("f:spec").is_some())
+        .map(|entry| entry.time)
         .fold(created, Ord::max)
 }

@@ -3,10 +3,9 @@
 use std::fmt;
 
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::model::{
-    InstanceId, Live, ObjectExt, Settings,
+    InstanceId, Live, Settings, is_kubectl,
     marks::{self, ARGO_CD, Application, Evidence, HELM_HOOK, Rank},
     names::{LAST_APPLIED_ANNOTATION, MANAGED_BY_LABEL},
 };
@@ -78,17 +77,18 @@ impl Manager {
     /// For an object without marks: kubectl, what its label says, or the client that wrote it first.
     pub fn by_hints(object: &Live) -> Option<Self> {
         let own = &object.metadata;
-        let entries = own.managed_fields.iter();
-        let entries = entries.filter_map(|entry| serde_json::from_str::<Value>(entry.get()).ok());
-        let first = (entries.filter(|entry| entry.text("/subresource").is_empty()))
-            .min_by_key(|entry| entry.text("/time").to_owned());
-        let client = first.as_ref().map(|entry| entry.text("/manager"));
+        let first = own
+            .writers()
+            .filter(|entry| entry.subresource.is_empty())
+            .min_by_key(|entry| entry.time);
+        let client = first.as_ref().map(|entry| &*entry.manager);
         // `helm template | kubectl apply` leaves Helm's label.
-        let is_kubectls = own.annotation(LAST_APPLIED_ANNOTATION).is_some()
-            || client.is_some_and(|client| client.starts_with("kubectl"));
-        let tool = match is_kubectls {
-            true => "kubectl",
-            false => own.label(MANAGED_BY_LABEL).or(client)?,
+        let is_kubectls =
+            own.annotation(LAST_APPLIED_ANNOTATION).is_some() || client.is_some_and(is_kubectl);
+        let tool = if is_kubectls {
+            "kubectl"
+        } else {
+            own.label(MANAGED_BY_LABEL).or(client)?
         };
         (!tool.is_empty()).then(|| Self::new(tool, "", "", ""))
     }

@@ -495,13 +495,9 @@ impl fmt::Display for CustomMark {
 
 /// The manager of one entry of `managedFields`, unless it wrote a subresource.
 pub fn manager_of(entry: &serde_json::value::RawValue) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Entry {
-        manager: String,
-        subresource: Option<String>,
-    }
-    let entry: Entry = serde_json::from_str(entry.get()).ok()?;
-    entry.subresource.is_none().then_some(entry.manager)
+    let entry = super::ManagedFieldsEntry::parse(entry)?;
+    let is_main = entry.subresource.is_empty() && !entry.manager.is_empty();
+    is_main.then(|| entry.manager.into_owned())
 }
 
 impl Marks for Metadata {
