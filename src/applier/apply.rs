@@ -1,16 +1,21 @@
 //! `apply`: a plan that is made before the lock, and again under it if another run came between.
 
-use super::{Context, rendering::Rendering, run::Run, undo};
 use crate::{
+    applier::{context::Context, rendering::Rendering, run::Run, undo},
     model::{Failure, Reason},
-    plan::{Bundle, Change, Options, bundle::Input, undo::Undo},
+    plan::{
+        bundle::{Bundle, Input},
+        event::Change,
+        options::Options,
+        record::undo::Undo,
+    },
     store::record::Stored,
 };
 
 /// How often the record's namespace may vanish while a run waits for the lock.
 const TRIES: usize = 3;
 
-pub(super) async fn locked(
+pub async fn locked(
     context: &Context<'_>,
     input: Input,
     chart: Option<&Rendering<'_>>,

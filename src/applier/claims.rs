@@ -5,13 +5,13 @@ use std::{collections::HashSet, time::Duration};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Context, read};
 use crate::{
+    applier::{context::Context, read},
     cluster::{ApiError, Catalog, Patch, Refusal, Scope, Write},
     model::{
         Failure, GroupKind, Kind, Live, ObjectExt, ObjectRef, Stub, names::CLAIM_OF_ANNOTATION,
     },
-    plan::claim_owners::{self, ClaimOwners, EVERYWHERE},
+    plan::remove::claim_owners::{self, ClaimOwners, EVERYWHERE},
 };
 
 const MANAGER: &str = "earmark";

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::execute::Executor;
 use crate::{
+    applier::execute::Executor,
     cluster::{Propagation, Scope},
     model::{Failure, Kind, Live},
     plan::{
-        Event, Stage,
-        guard::Kept,
-        removal::{self, Deletion},
+        Stage,
+        event::Event,
+        remove::{deletion::Deletion, kept::Kept, removal},
     },
     store::{
         lock::{self, Lock},
@@ -19,7 +19,7 @@ use crate::{
 
 impl Executor<'_> {
     /// The claims that remain in the namespaces of the StatefulSets that have gone.
-    pub(super) async fn remaining_claims(&self) -> Result<Vec<Live>, Failure> {
+    pub async fn remaining_claims(&self) -> Result<Vec<Live>, Failure> {
         let sets = self.plan.removal.claim_sets.iter();
         let scope = Scope::Namespaces(sets.map(|set| set.namespace.clone()).collect());
         let kinds = [Kind::VolumeClaim.resource()];
@@ -34,13 +34,13 @@ impl Executor<'_> {
     }
 
     /// Reports what stays and what is unknown, and decides whether the record must stay.
-    pub(super) async fn conclude_removal(&mut self, has_succeeded: bool) -> Result<(), Failure> {
+    pub async fn conclude_removal(&mut self, has_succeeded: bool) -> Result<(), Failure> {
         let removal = &self.plan.removal;
         let claims = self.remaining_claims().await;
         let left = self
             .instance
             .fold_removal(self.plan, claims.as_deref().ok());
-        let mut has_data = !left.is_empty() && !self.options.consent.volumes;
+        let mut has_data = !left.is_empty() && !self.options.allow.volumes;
         let planned: HashSet<_> = removal
             .deletions
             .iter()
@@ -48,7 +48,7 @@ impl Executor<'_> {
             .collect();
         for claim in left {
             let is_new = !self.removed.kept.contains(claim.uid()) && !planned.contains(claim.uid());
-            if is_new && self.options.consent.volumes {
+            if is_new && self.options.allow.volumes {
                 has_data = true;
                 let event = self.removed.keep(claim, &Kept::Unplanned);
                 self.tell(event);
@@ -60,8 +60,8 @@ impl Executor<'_> {
             .for_each(|event| self.tell(event));
         let outcome =
             Event::outcome(&self.events).and(removal.incomplete.clone().map_or(Ok(()), Err));
-        self.settle();
-        has_data |= !self.options.consent.volumes && self.instance.lists_data();
+        self.flush_events();
+        has_data |= !self.options.allow.volumes && self.instance.lists_data();
         self.keeps_record = !has_succeeded
             || outcome.is_err()
             || self.plan.keeps_record
@@ -109,14 +109,14 @@ impl Executor<'_> {
             false => self.remove(home).await,
             true => self.narrowed(home).await.map(|stage| {
                 for Deletion { live, .. } in stage {
-                    self.tell(removal::kept(
+                    self.tell(removal::kept_event(
                         &live,
                         &Kept::Holds("the instance's record".to_owned()),
                     ));
                 }
             }),
         };
-        self.settle();
+        self.flush_events();
         outcome
     }
 }

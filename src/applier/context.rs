@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use crate::{
     cluster::{Catalog, Cluster},
     model::{Failure, InstanceId, ObjectRef, Reason, Settings, record::Record},
-    plan::{Change, diff::Difference},
+    plan::{event::Change, redact::diff::Difference},
     store::{
         lock::{self, Lock},
         record::{self, Stored},
@@ -63,26 +63,26 @@ impl Context<'_> {
         self.mode == Mode::Write
     }
 
-    pub(super) fn tell(&self, notice: Notice<'_>) {
+    pub fn tell(&self, notice: Notice<'_>) {
         (self.listener)(notice);
     }
 
-    pub(super) fn warn(&self, text: impl AsRef<str>) {
+    pub fn warn(&self, text: impl AsRef<str>) {
         self.tell(Notice::Warning(text.as_ref()));
     }
 
-    pub(super) fn new_record(&self) -> Record {
+    pub fn new_record(&self) -> Record {
         let (id, key) = (self.id.clone(), self.settings.label_key.clone());
         Record::new(id, self.namespace.clone(), key, jiff::Timestamp::now())
     }
 
-    pub(super) async fn load(&self) -> Result<Option<Stored>, Failure> {
+    pub async fn load(&self) -> Result<Option<Stored>, Failure> {
         self.unless_stopped(record::load(&self.cluster, &self.namespace, &self.id))
             .await
     }
 
     /// `None` if the namespace is absent or terminating, and so can hold no lock.
-    pub(super) async fn lock(&self) -> Result<Option<Lock>, Failure> {
+    pub async fn lock(&self) -> Result<Option<Lock>, Failure> {
         let request = lock::Request {
             namespace: &self.namespace,
             id: &self.id,
@@ -95,7 +95,7 @@ impl Context<'_> {
     }
 
     /// The kinds that are served now. The run that had the lock may have brought new ones.
-    pub(super) async fn catalog_under(&self, lock: Option<&Lock>) -> Result<Catalog, Failure> {
+    pub async fn catalog_under(&self, lock: Option<&Lock>) -> Result<Catalog, Failure> {
         Ok(match lock.is_some_and(|lock| lock.waited) {
             true => self.cluster.discover().await?,
             false => self.catalog.clone(),
@@ -117,7 +117,7 @@ impl Context<'_> {
     }
 
     /// For work that writes nothing, and so can be dropped at any point.
-    pub(super) async fn unless_stopped<T>(
+    pub async fn unless_stopped<T>(
         &self,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
@@ -130,7 +130,7 @@ impl Context<'_> {
 
     /// For work that writes. It goes on only while the lock is held, and ends between requests if
     /// the user asks to stop.
-    pub(super) async fn guarded<T>(
+    pub async fn guarded<T>(
         &self,
         lock: Option<&Lock>,
         work: impl Future<Output = Result<T, Failure>>,

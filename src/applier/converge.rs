@@ -3,18 +3,22 @@
 
 use serde_json::Value;
 
-use super::send::{Sender, Verb};
 use crate::{
+    applier::send::{Sender, Verb},
     cluster::{ApiError, Refusal, Shape},
     model::ObjectExt,
     plan::{
-        blocking,
-        diff::Difference,
-        fields::{Node, Owner, Path},
-        generated,
-        intent::{Current, Fields},
-        ownership,
-        replacement::{self, Replacement, Rules},
+        redact::diff::Difference,
+        update::{
+            blocking,
+            fields::{Node, Owner, Path},
+            generated,
+            replacement::{self, Replacement, Rules},
+        },
+        write::{
+            ownership,
+            step::{Current, Fields},
+        },
     },
 };
 
@@ -125,7 +129,8 @@ impl Upgrade<'_> {
         let entries = stored.items("/metadata/managedFields");
         if self.current.fields == Fields::Deployed
             && self.sender.dry_run
-            && let Some(taken) = ownership::take_over(entries, manager, self.live, self.object)
+            && let Some(taken) =
+                ownership::adopt_managed_fields(entries, manager, self.live, self.object)
         {
             return taken;
         }

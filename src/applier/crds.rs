@@ -4,17 +4,20 @@
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use super::{Context, write::Writer};
 use crate::{
+    applier::{context::Context, write::Writer},
     model::{Failure, Kind},
     plan::{
-        Instance, Options, Plan, Step,
-        crds::{self, CrdChange, Listed},
+        Plan,
+        options::Options,
+        record::instance::Instance,
+        update::crds::{self, CrdChange, Listed},
+        write::step::Step,
     },
 };
 
 /// Fails if the plan's changes of CRDs would lose something, or takes them out of a rollback.
-pub(super) async fn guard(
+pub async fn guard(
     context: &Context<'_>,
     plan: &mut Plan,
     instance: &Instance,
@@ -36,7 +39,7 @@ pub(super) async fn guard(
 
 impl Writer<'_> {
     /// For a step that is about to update its object.
-    pub(super) async fn recheck_crd(self, step: &Step) -> Result<(), Failure> {
+    pub async fn recheck_crd(self, step: &Step) -> Result<(), Failure> {
         let is_crd = step.object().group_kind().is_crd();
         if !is_crd || !self.context.writes() || !crds::is_guarded(self.options) {
             return Ok(());

@@ -2,15 +2,20 @@
 
 use jiff::Timestamp;
 
-use super::{Context, Mode, revisions::stored_input, run::Run};
 use crate::{
+    applier::{
+        context::{Context, Mode},
+        revisions::stored_input,
+        run::Run,
+    },
     cluster::{Catalog, Cluster},
     model::{Failure, Manifest, Packed, Reason, record::Record, some_of},
     plan::{
-        Bundle, Change, Command, HookChoice, Options,
-        bundle::Input,
-        history,
-        hook::{Hook, Occasion},
+        bundle::{Bundle, Input},
+        event::Change,
+        hooks::annotations::{Hook, Occasion},
+        options::{Command, HookChoice, Options},
+        record::history,
     },
     store::record::{self, Listed, Stored},
 };
@@ -24,7 +29,7 @@ pub struct Deleter {
     /// Whether other clients have created objects here under the ID, and they stay.
     pub has_left_some: bool,
     /// The other namespaces with a record of this ID, if this one has none.
-    pub namesakes: Vec<String>,
+    pub same_id_elsewhere: Vec<String>,
 }
 
 impl Deleter {
@@ -37,7 +42,7 @@ impl Deleter {
             shown: None,
             has_record: false,
             has_left_some: false,
-            namesakes: Vec::new(),
+            same_id_elsewhere: Vec::new(),
         }
     }
 
@@ -120,7 +125,7 @@ impl Deleter {
         };
         let bundle = Bundle::resolve(input, &context.new_record(), &catalog, &self.options);
         let run = Run::prepare(context, stored, catalog, &bundle, &self.options).await?;
-        self.namesakes = run.namesakes.clone();
+        self.same_id_elsewhere = run.same_id_elsewhere.clone();
         self.has_left_some = !run.plan.removal.left_behind.is_empty();
         Ok(run)
     }
@@ -132,7 +137,7 @@ impl Deleter {
         }
         let stored = async {
             let info = record.revisions.last();
-            let info = info.ok_or_else(|| history::none(record, "revision"))?;
+            let info = info.ok_or_else(|| history::no_such_revision(record, "revision"))?;
             stored_input(context, record, info).await
         };
         let mut input = stored.await.map_err(|failure| Failure {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::Context;
 use crate::{
+    applier::context::Context,
     cluster::{Gaps, Patch, Scope, Write},
     model::{
         Failure, InstanceId, KindFilter, Live, Reason, Settings, Stub,
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// What cannot be labelled gets a warning, since a missing label is no reason to leave Helm armed.
-pub(super) async fn label(
+pub async fn label(
     context: &Context<'_>,
     record: &Record,
     auto_id: Option<&InstanceId>,

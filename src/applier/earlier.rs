@@ -2,17 +2,17 @@
 
 use serde_json::Value;
 
-use super::write::Writer;
 use crate::{
+    applier::write::Writer,
     cluster::{ApiError, Refusal},
     model::{ObjectExt, Reason, record::Outcome},
-    plan::{Step, manifest},
+    plan::write::{manifest, step::Step},
     store::revision,
 };
 
 impl Writer<'_> {
     /// `None` if no revision has it.
-    pub(super) async fn earlier_manifest(self, step: &Step) -> Result<Option<Value>, ApiError> {
+    pub async fn earlier_manifest(self, step: &Step) -> Result<Option<Value>, ApiError> {
         let (record, key) = (&self.instance.record, step.object().key());
         let Some(entry) = self.instance.inventory.get(&key) else {
             return Ok(None);

@@ -10,13 +10,22 @@ use std::{
 use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::time::{Instant, sleep};
 
-use super::{Context, Mode, Notice, write::Writer};
 use crate::{
+    applier::{
+        context::{Context, Mode, Notice},
+        write::Writer,
+    },
     cluster::{Catalog, MAX_IN_FLIGHT, Unresolved},
     model::{Failure, Kind, ObjectRef},
     plan::{
-        Action, Change, Command, Effect, Event, Instance, Options, Plan, Stage, bundle::Served,
-        hook::When, manifest, removed::Removed,
+        Plan, Stage,
+        bundle::Served,
+        event::{Action, Change, Effect, Event},
+        hooks::annotations::When,
+        options::{Command, Options},
+        record::instance::Instance,
+        remove::progress::RemovalProgress,
+        write::manifest,
     },
     wait::{self, Target},
 };
@@ -25,24 +34,24 @@ const DISCOVERY_PAUSE: Duration = Duration::from_millis(200);
 const EARLIER_FAILURE: &str = "an earlier stage failed";
 
 pub struct Executor<'a> {
-    pub(super) context: &'a Context<'a>,
-    pub(super) plan: &'a Plan,
-    pub(super) options: &'a Options,
-    pub(super) instance: &'a mut Instance,
+    pub context: &'a Context<'a>,
+    pub plan: &'a Plan,
+    pub options: &'a Options,
+    pub instance: &'a mut Instance,
     /// Grows as the bundle brings new kinds.
-    pub(super) catalog: Catalog,
-    pub(super) report: &'a mut Vec<Change>,
+    pub catalog: Catalog,
+    pub report: &'a mut Vec<Change>,
     /// What has been told, and is not yet in the record and the report.
-    pub(super) events: Vec<Event>,
+    pub events: Vec<Event>,
     /// What has been written and not yet seen ready, by step.
-    pub(super) unready: BTreeMap<usize, Target>,
+    pub unready: BTreeMap<usize, Target>,
     /// The hooks that have run and that a policy may remove: each one's step and UID.
-    pub(super) hooks: Vec<(usize, String)>,
-    pub(super) removed: Removed,
+    pub hooks: Vec<(usize, String)>,
+    pub removed: RemovalProgress,
     /// Whether the record has to outlast a delete.
-    pub(super) keeps_record: bool,
+    pub keeps_record: bool,
     /// Whether a rollback went through all its stages, though some objects could not go back.
-    pub(super) ran_every_stage: bool,
+    pub ran_every_stage: bool,
 }
 
 impl<'a> Executor<'a> {
@@ -64,7 +73,7 @@ impl<'a> Executor<'a> {
             events: Vec::new(),
             unready: BTreeMap::new(),
             hooks: Vec::new(),
-            removed: Removed::before(&plan.removal),
+            removed: RemovalProgress::before(&plan.removal),
             keeps_record: true,
             ran_every_stage: false,
         }
@@ -74,7 +83,7 @@ impl<'a> Executor<'a> {
     pub async fn run(&mut self) -> Result<(), Failure> {
         let plan = self.plan;
         plan.idle.iter().for_each(|event| self.tell(event.clone()));
-        self.settle();
+        self.flush_events();
         let (mut outcome, mut is_removing) = (Ok(()), self.options.command.deletes());
         let is_rollback = matches!(self.options.command, Command::Rollback(_));
         let mut left = Vec::new();
@@ -93,7 +102,7 @@ impl<'a> Executor<'a> {
                 Stage::Remove(_) if !is_removing => {}
                 _ => self.skip(stage),
             }
-            self.settle();
+            self.flush_events();
         }
         if outcome.is_err() && self.context.writes() {
             self.after_failure().await;
@@ -147,13 +156,13 @@ impl<'a> Executor<'a> {
         }
     }
 
-    pub(super) fn tell(&mut self, event: Event) {
+    pub fn tell(&mut self, event: Event) {
         self.context.tell(Notice::Change(&event.change));
         self.events.push(event);
     }
 
     /// Folds what has happened into the record, and adds it to the report by name.
-    pub fn settle(&mut self) {
+    pub fn flush_events(&mut self) {
         self.events
             .sort_by(|a, b| a.change.object.cmp(&b.change.object));
         for event in self.events.drain(..) {
@@ -163,7 +172,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Writes steps at once. All are finished, whichever fail.
-    pub(super) async fn write(&mut self, steps: &[usize]) -> Result<(), Failure> {
+    pub async fn write(&mut self, steps: &[usize]) -> Result<(), Failure> {
         let (context, plan) = (self.context, self.plan);
         let written = steps
             .iter()
@@ -215,7 +224,7 @@ impl<'a> Executor<'a> {
         }
         drop(running);
         Event::outcome(&self.events)?;
-        self.settle();
+        self.flush_events();
 
         let is_new_crd = |at: &usize| {
             plan.steps[*at].intent.writes() && plan.steps[*at].object().group_kind().is(Kind::Crd)
@@ -230,7 +239,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Waits for these of the steps written so far, or for all.
-    pub(super) async fn until_ready(&mut self, steps: Option<&[usize]>) -> Result<(), Failure> {
+    pub async fn until_ready(&mut self, steps: Option<&[usize]>) -> Result<(), Failure> {
         let (context, started) = (self.context, Instant::now());
         let is_awaited = |at: &usize, _: &mut Target| steps.is_none_or(|steps| steps.contains(at));
         let targets: Vec<_> = self

@@ -5,8 +5,8 @@ use std::{collections::HashMap, time::Duration};
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
-use super::{Context, Notice};
 use crate::{
+    applier::context::{Context, Notice},
     cluster::{ApiError, Lookup, MAX_IN_FLIGHT},
     model::{Failure, Live, Reason, Stub},
 };

@@ -5,21 +5,22 @@ use std::collections::HashMap;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::{execute::Executor, read};
 use crate::{
+    applier::{execute::Executor, read},
     cluster::{Gaps, Scope},
     model::{Failure, Kind, Live, Stub, Trait, some_of},
-    plan::{
+    plan::remove::{
         contents,
-        guard::Kept,
+        deletion::{DeleteReason, Deletion},
         hook_secrets,
-        removal::{Basis, Deletion},
+        kept::Kept,
+        uses,
     },
 };
 
 impl Executor<'_> {
     /// Why each of these deletions must not happen now, by UID.
-    pub(super) async fn check_contents(&self, stage: &[&Deletion]) -> HashMap<String, Kept> {
+    pub async fn check_contents(&self, stage: &[&Deletion]) -> HashMap<String, Kept> {
         let lives = stage
             .iter()
             .map(|deletion| &deletion.live)
@@ -97,7 +98,7 @@ impl Executor<'_> {
                 .map_err(unknown)?
                 .and_then(|volume| volume.detail)
                 .unwrap_or_default();
-            let Some((claim, uid)) = contents::claim_of(&volume) else {
+            let Some((claim, uid)) = uses::claim_of(&volume) else {
                 return Ok(Vec::new());
             };
             let claim = read::get::<Stub>(cluster, Kind::VolumeClaim.resource(), &claim).await;
@@ -117,7 +118,7 @@ impl Executor<'_> {
     }
 
     async fn check_hook_secrets(&self, stage: &[&Deletion]) -> Vec<(String, Result<(), Kept>)> {
-        let is_guarded = |deletion: &&&Deletion| hook_secrets::is_data(deletion);
+        let is_guarded = |deletion: &&&Deletion| deletion.is_install_secret();
         let secrets: Vec<_> = stage.iter().filter(is_guarded).collect();
         if secrets.is_empty() {
             return Vec::new();
@@ -140,7 +141,7 @@ impl Executor<'_> {
             };
             // The rollout may have replaced the Pods by the time of the prune, so a preview lists it.
             let is_decided = self.context.writes() || (!self.options.wait && is_retired());
-            deletion.basis == Basis::StatefulSet
+            deletion.reason == DeleteReason::StatefulSet
                 || (prunes && live.kind().has(Trait::UsedByPods) && is_decided)
         };
         let guarded: Vec<_> = stage
@@ -154,7 +155,7 @@ impl Executor<'_> {
                 .map(|live| live.metadata.namespace.clone())
                 .collect(),
         );
-        let pods = vec![(Kind::Pod.resource(), Some(contents::uses))];
+        let pods = vec![(Kind::Pod.resource(), Some(uses::uses))];
         let mut listed = self.context.cluster.scan_with(pods, &scope, "").await;
         let mut by_namespace = HashMap::new();
         for live in &guarded {
@@ -165,9 +166,7 @@ impl Executor<'_> {
         let removal = &self.plan.removal;
         let going = self.removed.with(&removal.deletions, removal);
         let pods = by_namespace.values().flatten();
-        let users: HashMap<_, _> = pods
-            .flat_map(|pods| contents::users(pods, &going))
-            .collect();
+        let users: HashMap<_, _> = pods.flat_map(|pods| uses::users(pods, &going)).collect();
         let check = |live: &Live| match (
             &by_namespace[&live.metadata.namespace],
             users.get(&live.key()),

@@ -1,13 +1,16 @@
 //! Running a hook, and removing it by its policy.
 
-use super::{execute::Executor, read, remove};
 use crate::{
+    applier::{execute::Executor, read, remove},
     model::{Failure, Stub, Trait, record::Outcome},
     plan::{
-        Action, Effect, Event, Step,
-        guard::{self, Kept},
-        hook::Policy,
-        removal::{Basis, Deletion},
+        event::{Action, Effect, Event},
+        hooks::annotations::Policy,
+        remove::{
+            deletion::{DeleteReason, Deletion},
+            kept::{self, Kept},
+        },
+        write::step::Step,
     },
 };
 
@@ -16,7 +19,7 @@ fn policy(step: &Step) -> Option<Policy> {
 }
 
 impl Executor<'_> {
-    pub(super) async fn run_hook(&mut self, at: usize) -> Result<(), Failure> {
+    pub async fn run_hook(&mut self, at: usize) -> Result<(), Failure> {
         let step = &self.plan.steps[at];
         let (key, Some(run)) = (step.object().key(), &step.hook) else {
             return Ok(());
@@ -24,7 +27,7 @@ impl Executor<'_> {
         let was_plain =
             run.is_twin || (self.instance.inventory.get(&key)).is_some_and(|entry| !entry.hook);
         let mut outcome = self.write(&[at]).await;
-        self.settle();
+        self.flush_events();
         // Helm waits only for what runs to an end, and Argo CD for anything.
         if outcome.is_ok() && (run.hook.is_argo || key.kind.has(Trait::RunsOnce)) {
             outcome = self.until_ready(Some(&[at])).await;
@@ -41,7 +44,7 @@ impl Executor<'_> {
             .retain(|(earlier, _)| self.plan.steps[*earlier].object() != step.object());
         let entry = self.instance.inventory.get(&key);
         if let Some(entry) =
-            entry.filter(|_| !was_plain && guard::is_expendable(step.wanted.manifest.head(), None))
+            entry.filter(|_| !was_plain && kept::is_expendable(step.wanted.manifest.head(), None))
         {
             let uid = entry.uid.clone();
             match outcome {
@@ -54,7 +57,7 @@ impl Executor<'_> {
     }
 
     /// As in Helm, a hook that succeeded stays until the last of its event has run, which may need it.
-    pub(super) async fn clear_hooks(&mut self) -> Result<(), Failure> {
+    pub async fn clear_hooks(&mut self) -> Result<(), Failure> {
         let plan = self.plan;
         let is_due = |(at, _): &mut (usize, String)| {
             policy(&plan.steps[*at]).is_some_and(|policy| policy.on_success)
@@ -67,7 +70,7 @@ impl Executor<'_> {
     }
 
     /// A delete leaves none of its own hooks behind.
-    pub(super) async fn remove_hooks(&mut self) -> Result<(), Failure> {
+    pub async fn remove_hooks(&mut self) -> Result<(), Failure> {
         for (at, uid) in std::mem::take(&mut self.hooks).into_iter().rev() {
             let object = self.plan.steps[at].object();
             let event = match self.remove_hook(at, &uid).await {
@@ -83,7 +86,7 @@ impl Executor<'_> {
         Event::outcome(&self.events)
     }
 
-    pub(super) async fn after_failure(&mut self) {
+    pub async fn after_failure(&mut self) {
         for &at in &self.plan.on_failure {
             // The run has failed already, and the report has this failure too.
             let _ = self.run_hook(at).await;
@@ -108,15 +111,15 @@ impl Executor<'_> {
         };
         match read::get::<Stub>(&self.context.cluster, resource, step.object()).await? {
             Some(live) if !self.context.writes() => self.removed.add(&live),
-            Some(live) if live.uid() != uid || !guard::may_replace(&live, &step.wanted) => {
+            Some(live) if live.uid() != uid || !kept::may_replace(&live, &step.wanted) => {
                 return Ok(Err(
-                    guard::mark_of(&live.metadata, None).unwrap_or(Kept::NotMember)
+                    kept::mark_of(&live.metadata, None).unwrap_or(Kept::NotMember)
                 ));
             }
             Some(live) => {
-                let deletion = Deletion::new(&live, Basis::Hook);
+                let deletion = Deletion::new(&live, DeleteReason::Hook);
                 if let Err(why) =
-                    remove::alone(self.context, &deletion, record, self.options).await?
+                    remove::delete_and_wait(self.context, &deletion, record, self.options).await?
                 {
                     return Ok(Err(why));
                 }

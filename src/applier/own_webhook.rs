@@ -2,18 +2,15 @@
 
 use serde_json::Value;
 
-use super::Context;
 use crate::{
+    applier::context::Context,
     cluster::unreachable_webhook,
     model::{Failure, Kind, ObjectExt, names::RECORD_ANNOTATION, printable},
 };
 
 impl Context<'_> {
     /// Adds the way out to a failure that one of the instance's webhooks caused.
-    pub(super) async fn blame_own_webhook<T>(
-        &self,
-        outcome: Result<T, Failure>,
-    ) -> Result<T, Failure> {
+    pub async fn blame_own_webhook<T>(&self, outcome: Result<T, Failure>) -> Result<T, Failure> {
         let mut failure = match outcome {
             Err(failure) => failure,
             done => return done,

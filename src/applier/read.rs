@@ -7,15 +7,23 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Context, nearby::nearby};
 use crate::{
+    applier::{context::Context, related::related},
     cluster::{Catalog, Cluster, Unresolved},
     model::{
         Failure, Kind, Live, Metadata, ObjectKey, ObjectRef, Reason, Resource, Stub, Trait,
         names::{RECORD_ANNOTATION, RECORD_LABEL},
         record::Record,
     },
-    plan::{Bundle, Instance, Lookup, Options, Snapshot, guard, history, scale_down, trust},
+    plan::{
+        bundle::Bundle,
+        options::Options,
+        record::{history, instance::Instance},
+        remove::kept,
+        snapshot::{Lookup, Snapshot},
+        trust,
+        update::scale_down,
+    },
     store::{record, revision, vouched},
 };
 
@@ -48,9 +56,9 @@ pub async fn snapshot(
         ..Snapshot::default()
     };
     if deletes {
-        nearby(context, instance, &dropped, options, &mut snapshot).await;
+        related(context, instance, &dropped, options, &mut snapshot).await;
         let members = snapshot
-            .nearby
+            .related
             .iter()
             .filter(|near| instance.inventory.contains_key(&near.key()));
         snapshot.objects = members
@@ -103,9 +111,9 @@ pub async fn snapshot(
 
     let may_go = |object: &ObjectRef| match snapshot.get(&object.key()) {
         Ok(Some(live)) => {
-            guard::mark_of(&live.metadata, Some(false)).is_none()
-                && (options.consent.volumes || !live.kind().has(Trait::HoldsData))
-                && (options.consent.crds || live.kind() != Kind::Crd)
+            kept::mark_of(&live.metadata, Some(false)).is_none()
+                && (options.allow.volumes || !live.kind().has(Trait::HoldsData))
+                && (options.allow.crds || live.kind() != Kind::Crd)
         }
         _ => object.group_kind().is(Kind::StatefulSet),
     };
@@ -114,7 +122,7 @@ pub async fn snapshot(
         && options.prune
         && (dropped.iter().any(may_go) || !lost_sets.is_empty() || has_generated)
     {
-        nearby(
+        related(
             context,
             instance,
             &[dropped, lost_sets].concat(),
@@ -125,14 +133,14 @@ pub async fn snapshot(
     }
     if deletes && (options.labelled || instance.head_uid.is_none()) {
         let homes = record::homes(&context.cluster, &record.instance).await.ok();
-        snapshot.namesakes = homes.map(|homes| {
+        snapshot.same_id_elsewhere = homes.map(|homes| {
             homes
                 .into_iter()
                 .filter(|home| *home != record.namespace)
                 .collect()
         });
     } else {
-        snapshot.namesakes = Some(Vec::new());
+        snapshot.same_id_elsewhere = Some(Vec::new());
     }
     if let Some(info) = record
         .last_good_revision()

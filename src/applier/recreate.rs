@@ -6,19 +6,22 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{
-    read, remove,
-    write::{Writer, Written},
-};
 use crate::{
+    applier::{
+        read, remove,
+        write::{Writer, Written},
+    },
     bundle::strip_server_fields,
     cluster::{ApiError, Quota, Refusal, Write},
     model::{Failure, Kind, Live, ObjectExt, Quantity, Reason, Resource, Stub},
     plan::{
-        Step,
-        intent::Current,
-        recreate::{self, TAKES_CLAIMS},
-        removal::{Basis, Deletion},
+        event::Action,
+        remove::deletion::{DeleteReason, Deletion},
+        update::recreate::{self, TAKES_CLAIMS},
+        write::{
+            ownership,
+            step::{Current, Step},
+        },
     },
 };
 
@@ -28,7 +31,7 @@ const QUOTA_PAUSE: Duration = Duration::from_millis(200);
 
 impl Writer<'_> {
     /// Passes on an update's error, unless a new object is both the cure and allowed.
-    pub(super) async fn recreate(
+    pub async fn recreate(
         self,
         step: &Step,
         resource: &Arc<Resource>,
@@ -60,9 +63,10 @@ impl Writer<'_> {
         if !self.context.writes() {
             return Ok(self.shown(step, Some(old.clone()), self.outgoing(step, None)));
         }
-        let deletion = Deletion::new(live, Basis::Replaced);
+        let deletion = Deletion::new(live, DeleteReason::Replaced);
         let deleted =
-            remove::alone(self.context, &deletion, &self.instance.record, self.options).await;
+            remove::delete_and_wait(self.context, &deletion, &self.instance.record, self.options)
+                .await;
         if let Err(why) =
             deleted.map_err(|failure| failure.about("the old one is being deleted"))?
         {
@@ -74,12 +78,11 @@ impl Writer<'_> {
             Err(error) if error.refusal == Refusal::Stale => {
                 let made =
                     read::get::<Stub>(&self.context.cluster, resource, step.object()).await?;
-                let made = made.filter(|made| {
-                    crate::plan::ownership::is_member(&made.metadata, &self.instance.record)
-                });
+                let made =
+                    made.filter(|made| ownership::is_member(&made.metadata, &self.instance.record));
                 let stored = Some(made.ok_or(error)?.metadata);
                 return Ok(Written {
-                    action: crate::plan::Action::Created,
+                    action: Action::Created,
                     stored,
                 });
             }

@@ -6,22 +6,27 @@ use std::collections::HashSet;
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::{Value, json};
 
-use super::{Context, Mode, Notice, claims, execute::Executor, gone, read};
 use crate::{
+    applier::{
+        claims,
+        context::{Context, Mode, Notice},
+        execute::Executor,
+        gone, read,
+    },
     cluster::{MAX_IN_FLIGHT, Propagation},
     model::{Failure, Kind, Live, Reason, Stub, Trait, record::Record},
     plan::{
-        Event, Options, claim_owners,
-        diff::Difference,
-        guard::{self, Kept},
-        removal::{self, Deletion},
+        event::Event,
+        options::Options,
+        redact::diff::Difference,
+        remove::{claim_owners, collector, deletion::Deletion, guard, kept::Kept, removal},
     },
 };
 
 /// How often a busy object is read and checked again before it is deleted by its UID alone.
 const RECHECKS: usize = 8;
 
-enum Fate {
+enum DeleteOutcome {
     Gone,
     Terminating,
     Kept(Kept),
@@ -33,7 +38,7 @@ async fn delete(
     deletion: &Deletion,
     record: &Record,
     options: &Options,
-) -> Result<Fate, Failure> {
+) -> Result<DeleteOutcome, Failure> {
     let (cluster, live, object) = (&context.cluster, &deletion.live, deletion.live.reference());
     if context.mode == Mode::Diff {
         let body = read::get::<Value>(cluster, &live.resource, &object)
@@ -57,21 +62,21 @@ async fn delete(
         {
             Ok(is_gone) => {
                 return Ok(if is_gone {
-                    Fate::Gone
+                    DeleteOutcome::Gone
                 } else {
-                    Fate::Terminating
+                    DeleteOutcome::Terminating
                 });
             }
             Err(error) if !error.is_conflict() => return Err(error.into()),
             Err(_) => {}
         }
         let Some(now) = read::get::<Stub>(cluster, &live.resource, &object).await? else {
-            return Ok(Fate::Gone);
+            return Ok(DeleteOutcome::Gone);
         };
         if now.uid() == live.uid() && now.metadata.is_terminating() {
-            return Ok(Fate::Terminating);
+            return Ok(DeleteOutcome::Terminating);
         } else if let Err(why) = guard::check(deletion, &now.metadata, record, options) {
-            return Ok(Fate::Kept(why));
+            return Ok(DeleteOutcome::Kept(why));
         }
         version = Some(now.metadata.resource_version);
     }
@@ -80,13 +85,13 @@ async fn delete(
             Reason::Conflict,
             "the API server keeps refusing to delete it: try again",
         )),
-        false => Ok(Fate::Gone),
+        false => Ok(DeleteOutcome::Gone),
     }
 }
 
 /// Deletes one object outside the plan's stages, and waits for it. Its volume claims stay. The inner
 /// error is the guard that keeps it.
-pub async fn alone(
+pub async fn delete_and_wait(
     context: &Context<'_>,
     deletion: &Deletion,
     record: &Record,
@@ -109,19 +114,19 @@ pub async fn alone(
     }
     retain_claims(context, live).await?;
     let mut going = HashSet::from([live.uid().to_owned()]);
-    guard::add_descendants(
+    collector::add_descendants(
         &mut going,
         known.owners.values().map(|owner| &owner.metadata),
     );
     for claim in &known.claims {
-        if claim_owners::holds_data(claim) && guard::is_collected(&claim.metadata, &going) {
+        if claim_owners::holds_data(claim) && collector::is_collected(&claim.metadata, &going) {
             claims::detach(context, claim, &going).await?;
         }
     }
     match delete(context, deletion, record, options).await? {
-        Fate::Terminating => gone::until_one_is_gone(context, live).await.map(Ok),
-        Fate::Gone => Ok(Ok(())),
-        Fate::Kept(why) => Ok(Err(why)),
+        DeleteOutcome::Terminating => gone::until_one_is_gone(context, live).await.map(Ok),
+        DeleteOutcome::Gone => Ok(Ok(())),
+        DeleteOutcome::Kept(why) => Ok(Err(why)),
     }
 }
 
@@ -140,7 +145,7 @@ async fn retain_claims(context: &Context<'_>, live: &Live) -> Result<(), Failure
 }
 
 impl Executor<'_> {
-    pub(super) async fn remove(&mut self, positions: &[usize]) -> Result<(), Failure> {
+    pub async fn remove(&mut self, positions: &[usize]) -> Result<(), Failure> {
         let mut stage = self.narrowed(positions).await?;
         self.protect(&mut stage).await?;
         let (context, options, record) = (self.context, self.options, &self.instance.record);
@@ -152,14 +157,14 @@ impl Executor<'_> {
                     (deletion, delete(context, deletion, record, options).await)
                 });
             }
-            let Some((deletion, fate)) = running.next().await else {
+            let Some((deletion, outcome)) = running.next().await else {
                 break;
             };
             context.tell(Notice::Progress("deleting", done, stage.len()));
-            let event = match fate {
-                Ok(Fate::Gone) => self.removed.deleted(deletion, options),
-                Ok(Fate::Kept(why)) => self.removed.keep(&deletion.live, &why),
-                Ok(Fate::Terminating) => {
+            let event = match outcome {
+                Ok(DeleteOutcome::Gone) => self.removed.deleted(deletion, options),
+                Ok(DeleteOutcome::Kept(why)) => self.removed.keep(&deletion.live, &why),
+                Ok(DeleteOutcome::Terminating) => {
                     terminating.push(deletion);
                     continue;
                 }
@@ -184,7 +189,7 @@ impl Executor<'_> {
     }
 
     /// The deletions that every guard still allows, each by the version of its kind that is served now.
-    pub(super) async fn narrowed(&mut self, positions: &[usize]) -> Result<Vec<Deletion>, Failure> {
+    pub async fn narrowed(&mut self, positions: &[usize]) -> Result<Vec<Deletion>, Failure> {
         let plan = self.plan;
         let planned: Vec<_> = positions
             .iter()
@@ -243,7 +248,7 @@ impl Executor<'_> {
         if !context.writes() {
             return Ok(());
         }
-        if !self.options.consent.volumes {
+        if !self.options.allow.volumes {
             let sets = stage
                 .iter()
                 .map(|deletion| retain_claims(context, &deletion.live));
@@ -260,7 +265,7 @@ impl Executor<'_> {
             .filter(|live| claim_owners::may_own_claims(live));
         let owned = (removal.deletions.iter().map(|deletion| &deletion.live))
             .filter(|live| live.kind() == Kind::VolumeClaim && !going.contains(live.uid()))
-            .filter(|claim| guard::is_collected(&claim.metadata, &going));
+            .filter(|claim| collector::is_collected(&claim.metadata, &going));
         let near: Vec<_> = owners.chain(owned).map(Live::reference).collect();
         let namespaces = near.iter().map(|object| object.namespace.clone()).collect();
         let known = claims::read_owners(context, &self.catalog, namespaces, &near).await;
@@ -276,7 +281,7 @@ impl Executor<'_> {
         }
         let mut going = self.removed.with(stage, removal);
         let unplanned = known.owners.values().filter(|owner| !removal.names(owner));
-        guard::add_descendants(&mut going, unplanned.map(|owner| &owner.metadata));
+        collector::add_descendants(&mut going, unplanned.map(|owner| &owner.metadata));
         let claims = known.claims;
         self.annotate_far_claims(stage).await;
         let mut exposed = self.removed.exposed(

@@ -1,16 +1,16 @@
 //! A chart as the input of a run: rendered for this instance, with the cluster's answers to `lookup`.
 
-use super::Context;
 use crate::{
+    applier::context::Context,
     bundle::Pairs,
     helm::{Helm, Reach, Rendered, Target, check_release_name},
     model::{Failure, ObjectExt, Resource, some_of},
-    plan::{Options, bundle::Input, manifest},
+    plan::{bundle::Input, options::Options, write::manifest},
     store::record::Stored,
 };
 
 /// A chart, and the state of the instance that it is rendered for.
-pub(super) struct Rendering<'a> {
+pub struct Rendering<'a> {
     helm: &'a Helm,
     pairs: &'a Pairs,
     pub release: String,
@@ -20,7 +20,7 @@ pub(super) struct Rendering<'a> {
 }
 
 /// The names of those in `crds/` whose kind the cluster lacks.
-pub(super) fn absent_crds<'a>(
+pub fn absent_crds<'a>(
     context: &'a Context<'_>,
     input: &'a Input,
 ) -> impl Iterator<Item = &'a str> {
@@ -35,7 +35,7 @@ pub(super) fn absent_crds<'a>(
 }
 
 impl<'a> Rendering<'a> {
-    pub(super) async fn new(
+    pub async fn new(
         context: &Context<'_>,
         helm: &'a Helm,
         pairs: &'a Pairs,
@@ -58,7 +58,7 @@ impl<'a> Rendering<'a> {
     }
 
     /// A new render, if another run has changed the instance since the last.
-    pub(super) async fn again(
+    pub async fn again(
         &self,
         context: &Context<'_>,
         stored: &Option<Stored>,
@@ -77,7 +77,7 @@ impl<'a> Rendering<'a> {
 
     /// With look-ups, unless the chart cannot be rendered before its own CRDs are installed. Such a
     /// render has absent CRDs, so it is only checked or shown, never applied.
-    pub(super) async fn first(&self, context: &Context<'_>) -> Result<Input, Failure> {
+    pub async fn first(&self, context: &Context<'_>) -> Result<Input, Failure> {
         let (input, is_client_side) = match self.render(context, &Reach::Cluster).await {
             Ok(input) => (input, false),
             Err(failure) => (self.client_side(context).await.ok_or(failure)?, true),
@@ -120,11 +120,7 @@ impl<'a> Rendering<'a> {
         has_absent.then_some(input)
     }
 
-    pub(super) async fn render(
-        &self,
-        context: &Context<'_>,
-        reach: &Reach<'_>,
-    ) -> Result<Input, Failure> {
+    pub async fn render(&self, context: &Context<'_>, reach: &Reach<'_>) -> Result<Input, Failure> {
         let target = Target {
             release: &self.release,
             namespace: &context.namespace,

@@ -1,13 +1,18 @@
 //! `rollback`, `test` and the drift check, which plan a stored revision.
 
-use super::{Context, run::Run};
 use crate::{
+    applier::{context::Context, run::Run},
     model::{Failure, Reason, record::Record, revision::RevisionInfo},
-    plan::{Bundle, Change, Command, HookChoice, Options, bundle::Input, history},
+    plan::{
+        bundle::{Bundle, Input},
+        event::Change,
+        options::{Command, HookChoice, Options},
+        record::history,
+    },
     store::{record, revision},
 };
 
-pub(super) async fn stored_input(
+pub async fn stored_input(
     context: &Context<'_>,
     record: &Record,
     info: &RevisionInfo,
@@ -70,7 +75,7 @@ pub async fn test(
         let info = record
             .revisions
             .last()
-            .ok_or_else(|| history::none(record, "revision to take test hooks from"));
+            .ok_or_else(|| history::no_such_revision(record, "revision to take test hooks from"));
         Ok((
             info.map_err(|failure| Failure {
                 refused: false,

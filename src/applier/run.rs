@@ -3,11 +3,24 @@
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use super::{Context, Mode, execute::Executor, read, write::Writer};
 use crate::{
+    applier::{
+        context::{Context, Mode, Notice},
+        execute::Executor,
+        read,
+        write::Writer,
+    },
     cluster::Catalog,
     model::{Failure, Reason},
-    plan::{self, Action, Bundle, Change, Event, HookChoice, Instance, Options, Plan, history},
+    plan::{
+        Plan,
+        bundle::Bundle,
+        event::{Action, Change, Event},
+        options::{HookChoice, Options},
+        planner,
+        record::{history, instance::Instance},
+        write::step::Step,
+    },
     store::{
         lock::{self, Lock},
         record::{self, Stored},
@@ -23,7 +36,7 @@ pub struct Run {
     /// The version of the record that the plan was made from.
     pub version: Option<String>,
     /// The other namespaces with a record of this ID, if a delete looked.
-    pub namesakes: Vec<String>,
+    pub same_id_elsewhere: Vec<String>,
     /// Whether a rollback went through all its stages, though some objects could not go back.
     pub ran_every_stage: bool,
     parts: usize,
@@ -60,10 +73,10 @@ impl Run {
         );
         let read = read::snapshot(context, bundle, &instance, catalog, options);
         let mut snapshot = context.unless_stopped(read).await?;
-        let mut plan = plan::plan(bundle, &instance, &snapshot, options)?;
+        let mut plan = planner::plan(bundle, &instance, &snapshot, options)?;
         if has_drifted(context, &plan, &instance, &snapshot.catalog, options).await {
             snapshot.has_drifted = true;
-            plan = plan::plan(bundle, &instance, &snapshot, options)?;
+            plan = planner::plan(bundle, &instance, &snapshot, options)?;
         }
         super::crds::guard(context, &mut plan, &instance, options).await?;
         plan.warnings
@@ -88,7 +101,7 @@ impl Run {
             instance,
             options: options.clone(),
             catalog: snapshot.catalog,
-            namesakes: snapshot.namesakes.unwrap_or_default(),
+            same_id_elsewhere: snapshot.same_id_elsewhere.unwrap_or_default(),
             version,
             ran_every_stage: false,
             parts,
@@ -119,7 +132,7 @@ impl Run {
             report,
         );
         let outcome = context.unless_stopped(executor.run()).await;
-        executor.settle();
+        executor.flush_events();
         outcome.and(context.unless_stopped(executor.remove_record()).await)
     }
 
@@ -129,7 +142,7 @@ impl Run {
         context: &Context<'_>,
         report: &mut Vec<Change>,
     ) -> Result<(), Failure> {
-        let is_home = |step: &&plan::Step| {
+        let is_home = |step: &&Step| {
             step.object().group_kind().is_namespace() && step.object().name == context.namespace
         };
         let home = self.plan.steps.iter().find(is_home);
@@ -148,7 +161,7 @@ impl Run {
             .guarded(None, async { Ok(writer.write(step).await) })
             .await?;
         Event::outcome([&event]).inspect_err(|_| {
-            context.tell(super::Notice::Change(&event.change));
+            context.tell(Notice::Change(&event.change));
             report.push(event.change.clone());
         })
     }
@@ -183,7 +196,7 @@ impl Run {
             report,
         );
         let outcome = context.guarded(lock, executor.run()).await;
-        executor.settle();
+        executor.flush_events();
         self.ran_every_stage = executor.ran_every_stage;
         let is_removed = outcome.is_ok() && executor.removes_record();
         let outcome = if is_removed {
@@ -198,7 +211,7 @@ impl Run {
         } else {
             outcome.and(context.guarded(lock, executor.remove_record()).await)
         };
-        executor.settle();
+        executor.flush_events();
         let ended = match is_removed {
             true => Ok(()),
             false => {

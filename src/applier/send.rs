@@ -6,11 +6,11 @@ use backon::{ConstantBuilder, Retryable};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::write::Writer;
 use crate::{
+    applier::write::Writer,
     cluster::{ApiError, Refusal, Shape, Write},
     model::{ObjectExt, Resource},
-    plan::Step,
+    plan::write::step::Step,
 };
 
 /// How long the API server's own caches may lag behind an earlier stage.
@@ -87,7 +87,7 @@ impl Sender<'_> {
 
 impl Writer<'_> {
     /// Whether the refusal may only mean that the API server has not caught up with an earlier stage.
-    pub(super) fn is_early(self, error: &ApiError, resource: &Resource) -> bool {
+    pub fn is_early(self, error: &ApiError, resource: &Resource) -> bool {
         error.refusal == Refusal::LacksDependency
             || (error.is_about_content() && self.plan.changed_kinds.contains(&resource.kind))
     }

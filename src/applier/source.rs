@@ -4,19 +4,24 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{
-    Context, Notice,
-    rendering::{Rendering, absent_crds},
-    run::Run,
-    takeover::Handover,
-    undo,
-    write::Writer,
-};
 use crate::{
+    applier::{
+        context::{Context, Notice},
+        rendering::{Rendering, absent_crds},
+        run::Run,
+        takeover::Handover,
+        undo,
+        write::Writer,
+    },
     bundle::Pairs,
     helm::{Helm, Reach},
     model::{Catalog, Failure, Reason, Resource},
-    plan::{Action, Bundle, Change, Event, Options, bundle::Input, intent::Intent, manifest},
+    plan::{
+        bundle::{Bundle, Input},
+        event::{Action, Change, Event},
+        options::Options,
+        write::{manifest, step::Intent},
+    },
 };
 
 const DISCOVERY_PAUSE: Duration = Duration::from_millis(100);

@@ -11,18 +11,26 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Context, Mode, descendants, read, run::Run};
 use crate::{
+    applier::{
+        context::{Context, Mode},
+        descendants, read,
+        run::Run,
+    },
     cluster::{MAX_IN_FLIGHT, Patch, Write},
     helm::{Release, Storage},
     model::{
-        Failure, Live, ObjectExt, ObjectKey, Reason, Stub,
+        Failure, Live, Metadata, ObjectExt, ObjectKey, Reason, Stub,
         names::{MOVE_MANAGER, RECORD_ANNOTATION},
         printable,
         record::{Entry, Outcome, Record, Verb},
         revision::{Revision, RevisionInfo},
     },
-    plan::{Bundle, Command, Options, bundle::Input, history, takeover::Takeover},
+    plan::{
+        bundle::{Bundle, Input},
+        options::{Command, Options},
+        record::{helm_import::HelmImport, history},
+    },
     store::{
         record::{self, Stored},
         revision,
@@ -34,7 +42,7 @@ use crate::{
 const MOST_ATTEMPTS: usize = 10;
 
 /// A release that Helm still has.
-pub(super) struct Handover {
+pub struct Handover {
     name: String,
     storage: Storage,
     /// The revision that Helm would upgrade from, without its manifests.
@@ -52,7 +60,7 @@ fn refused(failure: Failure) -> Failure {
 
 impl Handover {
     /// `None` if this instance has taken the release over already.
-    pub(super) async fn read(
+    pub async fn read(
         context: &Context<'_>,
         name: &str,
         has_values: bool,
@@ -118,12 +126,12 @@ impl Handover {
     }
 
     /// What to import, and the upgrade as it will be afterwards. Writes nothing.
-    pub(super) async fn plan(
+    pub async fn plan(
         &self,
         context: &Context<'_>,
         input: Input,
         options: &Options,
-    ) -> Result<(Arc<Takeover>, Run), Failure> {
+    ) -> Result<(Arc<HelmImport>, Run), Failure> {
         let stored = context.load().await?;
         let record =
             (stored.as_ref()).map_or_else(|| context.new_record(), |own| own.record.clone());
@@ -139,17 +147,23 @@ impl Handover {
         let bundle = Bundle::resolve(input, &record, &context.catalog, options);
         let live = context.unless_stopped(self.live(context, &bundle)).await?;
         let name = &self.name;
-        let takeover = Takeover::of(name, &self.bundles, &bundle, &live, &record);
+        let takeover = HelmImport::of(name, &self.bundles, &bundle, &live, &record);
         let takeover = Arc::new(takeover);
-        let options = Options {
-            takeover: Some(takeover.clone()),
-            ..options.clone()
-        };
+        let mut imported = record.clone();
+        takeover.enter(&mut imported);
+        let stored = Some(Stored {
+            record: imported,
+            ..stored.unwrap_or(Stored {
+                record,
+                head: Metadata::default(),
+                parts: 0,
+            })
+        });
         let preview = Context {
             mode: Mode::DryRun,
             ..context.clone()
         };
-        let run = Run::prepare(&preview, stored, context.catalog.clone(), &bundle, &options);
+        let run = Run::prepare(&preview, stored, context.catalog.clone(), &bundle, options);
         Ok((takeover, run.await?))
     }
 
@@ -181,10 +195,10 @@ impl Handover {
     }
 
     /// Returns the record's version before and after.
-    pub(super) async fn import(
+    pub async fn import(
         &self,
         context: &Context<'_>,
-        takeover: &Takeover,
+        takeover: &HelmImport,
     ) -> Result<(Option<String>, Option<String>), Failure> {
         let Some(lock) = context.lock().await? else {
             let cause = format!("the namespace {} is being deleted", context.namespace);
@@ -259,10 +273,10 @@ impl Handover {
     }
 
     /// `applied` is how the upgrade ended.
-    pub(super) async fn conclude(
+    pub async fn conclude(
         &self,
         context: &Context<'_>,
-        takeover: &Takeover,
+        takeover: &HelmImport,
         applied: Result<(), Failure>,
     ) -> Result<(), Failure> {
         let concluded = async {
@@ -295,7 +309,7 @@ impl Handover {
 /// Gives an object the record's address and the ID, unless it has gone or changed hands.
 async fn mark(
     context: &Context<'_>,
-    takeover: &Takeover,
+    takeover: &HelmImport,
     record: &Record,
     Entry { object, uid, .. }: &Entry,
 ) -> Result<(), Failure> {

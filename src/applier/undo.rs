@@ -1,17 +1,22 @@
 //! `--rollback-on-failure`.
 
-use super::{Context, Notice, revisions::stored_input, run::Run};
 use crate::{
+    applier::{
+        context::{Context, Notice},
+        revisions::stored_input,
+        run::Run,
+    },
     model::Failure,
-    plan::{Bundle, Change, bundle::Input, history, undo::Undo},
+    plan::{
+        bundle::{Bundle, Input},
+        event::Change,
+        record::{history, undo::Undo},
+    },
     store::lock::Lock,
 };
 
 /// The revision to return to, unless this is the first install.
-pub(super) async fn way_back(
-    context: &Context<'_>,
-    run: &Run,
-) -> Result<Option<(u64, Input)>, Failure> {
+pub async fn way_back(context: &Context<'_>, run: &Run) -> Result<Option<(u64, Input)>, Failure> {
     let record = &run.instance.record;
     let good = record.last_good_revision();
     if !run.options.rollback_on_failure || (!record.installed && good.is_none()) {
@@ -27,7 +32,7 @@ pub(super) async fn way_back(
 }
 
 /// Goes back after a failed apply, and returns its failure with how that went.
-pub(super) async fn after(
+pub async fn after(
     mut failure: Failure,
     undo: Undo,
     failed: &Run,

@@ -2,28 +2,30 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    converge::Upgrade,
-    send::{Sender, Verb},
-    write::{Writer, Written},
-};
 use crate::{
+    applier::{
+        converge::Upgrade,
+        send::{Sender, Verb},
+        write::{Writer, Written},
+    },
     cluster::{ApiError, Patch, Shape, Write},
     model::{Kind, Metadata, ObjectExt, Resource, Stub, names::MOVE_MANAGER},
     plan::{
-        Action, Step,
         bundle::Served,
-        diff::Difference,
-        drift, edits,
-        intent::{Current, Fields},
-        manifest, ownership,
+        event::Action,
+        redact::diff::Difference,
+        update::{drift, edits},
+        write::{
+            manifest, ownership,
+            step::{Current, Fields, Step},
+        },
     },
     tag,
 };
 
 impl Writer<'_> {
     /// The manifest as it is sent.
-    pub(super) fn outgoing(self, step: &Step, live: Option<&Value>) -> Value {
+    pub fn outgoing(self, step: &Step, live: Option<&Value>) -> Value {
         let (mut object, warnings) = self.instance.outgoing(&step.wanted, live, self.options);
         for warning in warnings {
             self.context.warn(format!("{}: {warning}", step.object()));
@@ -44,11 +46,7 @@ impl Writer<'_> {
         object
     }
 
-    pub(super) async fn create(
-        self,
-        step: &Step,
-        resource: &Resource,
-    ) -> Result<Written, ApiError> {
+    pub async fn create(self, step: &Step, resource: &Resource) -> Result<Written, ApiError> {
         let (object, manager) = (self.scoped(step, resource, None), self.instance.manager());
         let sender = Sender {
             writer: self,
@@ -69,7 +67,7 @@ impl Writer<'_> {
     }
 
     /// Writes over a stored object, and makes its fields earmark's if they are not yet.
-    pub(super) async fn update(
+    pub async fn update(
         self,
         step: &Step,
         resource: &Resource,
@@ -115,7 +113,7 @@ impl Writer<'_> {
         let mut handed_over = None;
         if !dry_run {
             handed_over = self
-                .hand_over(step, resource, current, before.as_ref())
+                .transfer_field_ownership(step, resource, current, before.as_ref())
                 .await?;
         } else if let Some(count) = before
             .as_ref()
@@ -158,7 +156,7 @@ impl Writer<'_> {
         } else if current.fields == Fields::Deployed
             && dry_run
             && let Some(live) = &before
-            && let Some(fields) = ownership::take_over(
+            && let Some(fields) = ownership::adopt_managed_fields(
                 after.items("/metadata/managedFields"),
                 &own,
                 live,
@@ -193,7 +191,7 @@ impl Writer<'_> {
 
     /// Takes over an earlier deployer's fields and its ID, and gives up `replicas` to an autoscaler.
     /// Returns the object if that changed it.
-    async fn hand_over(
+    async fn transfer_field_ownership(
         self,
         step: &Step,
         resource: &Resource,
@@ -204,9 +202,12 @@ impl Writer<'_> {
         let handover = |live: &Value| {
             let entries = live.items("/metadata/managedFields");
             let fields = match current.fields {
-                Fields::Deployed => {
-                    ownership::take_over(entries, manager, live, &step.wanted.manifest.open())
-                }
+                Fields::Deployed => ownership::adopt_managed_fields(
+                    entries,
+                    manager,
+                    live,
+                    &step.wanted.manifest.open(),
+                ),
                 _ => step
                     .wanted
                     .replicas_to_keep(live)

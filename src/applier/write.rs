@@ -6,18 +6,29 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::{Context, Mode, Notice, gone, read, remove};
 use crate::{
+    applier::{
+        context::{Context, Mode, Notice},
+        gone, read, remove,
+    },
     cluster::{Catalog, Refusal, Unresolved},
     model::{Failure, Live, Metadata, Reason, Resource, Stub},
     plan::{
-        Action, Effect, Event, Instance, Options, Plan, Step,
+        Plan,
         bundle::Served,
-        diff::Difference,
-        drift,
-        guard::Kept,
-        intent::{self, Intent},
-        removal::{Basis, Deletion},
+        event::{Action, Effect, Event},
+        options::Options,
+        record::instance::Instance,
+        redact::diff::Difference,
+        remove::{
+            deletion::{DeleteReason, Deletion},
+            kept::Kept,
+        },
+        update::drift,
+        write::{
+            intent,
+            step::{Current, Intent, Step},
+        },
     },
 };
 
@@ -30,11 +41,11 @@ static OPEN_VALUES: Semaphore = Semaphore::const_new(MOST_OPEN_VALUES as usize);
 
 #[derive(Clone, Copy)]
 pub struct Writer<'a> {
-    pub(super) context: &'a Context<'a>,
-    pub(super) plan: &'a Plan,
-    pub(super) options: &'a Options,
-    pub(super) instance: &'a Instance,
-    pub(super) catalog: &'a Catalog,
+    pub context: &'a Context<'a>,
+    pub plan: &'a Plan,
+    pub options: &'a Options,
+    pub instance: &'a Instance,
+    pub catalog: &'a Catalog,
 }
 
 /// What a write did. A dry run stores nothing.
@@ -82,7 +93,7 @@ impl<'a> Writer<'a> {
         let mut intent = step.intent.clone();
         if self.context.writes() && (step.hook.is_some() || step.follows_its_twin) {
             settled = match intent {
-                Intent::Intact(_) => Some((Action::Unchanged, "")),
+                Intent::Unchanged(_) => Some((Action::Unchanged, "")),
                 Intent::Create if step.hook.is_none() => Some((Action::Created, "")),
                 _ => None,
             };
@@ -94,30 +105,36 @@ impl<'a> Writer<'a> {
             }
             let written = match &intent {
                 Intent::Undecided => {
-                    intent = match self.judge(step, resource).await? {
-                        Intent::Remake(current) if settled.is_some() => Intent::Update(current),
+                    intent = match self.decide(step, resource).await? {
+                        Intent::RecreateHook(current) if settled.is_some() => {
+                            Intent::Update(current)
+                        }
                         intent => intent,
                     };
                     continue;
                 }
-                Intent::Follow(_) | Intent::Remake(_) if !self.context.writes() => {
+                Intent::CreateAfterDeletion(_) | Intent::RecreateHook(_)
+                    if !self.context.writes() =>
+                {
                     let live =
                         read::get::<Value>(&self.context.cluster, resource, step.object()).await?;
                     let live = live
                         .and_then(|live| live.detail)
-                        .filter(|_| matches!(intent, Intent::Remake(_)));
+                        .filter(|_| matches!(intent, Intent::RecreateHook(_)));
                     settled = settled.or(live.is_some().then_some(MADE_AGAIN));
                     Ok(self.shown(step, live, self.outgoing(step, None)))
                 }
-                Intent::Follow(uid) | Intent::Remake(intent::Current { uid, .. }) => {
-                    let is_made_again = matches!(intent, Intent::Remake(_));
-                    let gone = self.make_way(step, resource, uid, is_made_again).await?;
+                Intent::CreateAfterDeletion(uid) | Intent::RecreateHook(Current { uid, .. }) => {
+                    let is_made_again = matches!(intent, Intent::RecreateHook(_));
+                    let gone = self
+                        .wait_for_deletion(step, resource, uid, is_made_again)
+                        .await?;
                     settled = settled.or((gone.is_ok() && is_made_again).then_some(MADE_AGAIN));
                     intent = match (gone, intent) {
                         (Ok(()), _) => Intent::Create,
                         (
                             Err(why @ (Kept::OwnsClaim(_) | Kept::ClaimsUnknown(_))),
-                            Intent::Remake(current),
+                            Intent::RecreateHook(current),
                         ) => {
                             let hook = step.object();
                             self.context.warn(format!(
@@ -141,7 +158,7 @@ impl<'a> Writer<'a> {
                     updated => updated,
                 },
                 passive => {
-                    if let Intent::Intact(current) = passive {
+                    if let Intent::Unchanged(current) = passive {
                         current
                             .edits
                             .iter()
@@ -149,7 +166,7 @@ impl<'a> Writer<'a> {
                     }
                     let event = passive.outcome(step, self.instance, self.options);
                     let mut event = event.unwrap_or_else(|| Event::skipped(step.object(), ""));
-                    if let (Some((action, _)), Intent::Leave(_) | Intent::Intact(_)) =
+                    if let (Some((action, _)), Intent::Skip(_) | Intent::Unchanged(_)) =
                         (settled, passive)
                     {
                         (event.change.action, event.change.message) = (action, String::new());
@@ -208,11 +225,11 @@ impl<'a> Writer<'a> {
         }
     }
 
-    async fn judge(self, step: &Step, resource: &Arc<Resource>) -> Result<Intent, Failure> {
+    async fn decide(self, step: &Step, resource: &Arc<Resource>) -> Result<Intent, Failure> {
         let cluster = &self.context.cluster;
         let live = read::get::<Stub>(cluster, resource, step.object()).await?;
         let disowned = read::disowned(cluster, &self.instance.record, &Vec::from_iter(&live)).await;
-        intent::judge(
+        intent::decide(
             step,
             live.as_ref(),
             !disowned.is_empty(),
@@ -223,7 +240,7 @@ impl<'a> Writer<'a> {
 
     /// Waits for the object with this UID to go, and deletes it first if it is a hook's. The inner
     /// error is the guard that keeps it.
-    async fn make_way(
+    async fn wait_for_deletion(
         self,
         step: &Step,
         resource: &Arc<Resource>,
@@ -236,9 +253,9 @@ impl<'a> Writer<'a> {
         };
         let is_gone = match deletes {
             true => {
-                remove::alone(
+                remove::delete_and_wait(
                     self.context,
-                    &Deletion::new(&live, Basis::Replaced),
+                    &Deletion::new(&live, DeleteReason::Replaced),
                     &self.instance.record,
                     self.options,
                 )
@@ -250,7 +267,7 @@ impl<'a> Writer<'a> {
     }
 
     /// In a preview: compares the two versions, and tells of the difference.
-    pub(super) fn shown(self, step: &Step, before: Option<Value>, after: Value) -> Written {
+    pub fn shown(self, step: &Step, before: Option<Value>, after: Value) -> Written {
         let exists = before.is_some();
         let difference = Difference::new(before, Some(after));
         if self.context.mode == Mode::Diff && !difference.is_empty() {

@@ -2,7 +2,7 @@ use std::{process::ExitCode, time::Duration};
 
 use super::{
     globals::{Globals, KindArgs, duration},
-    lifecycle::{self, ConsentArgs, HookArgs, Listener, PatienceArgs, Report},
+    lifecycle::{self, AllowDeleteArgs, HookArgs, Listener, Report, TimeoutArgs},
     output,
     source::SourceArgs,
 };
@@ -54,7 +54,7 @@ pub struct Args {
     #[arg(long)]
     create_only: bool,
     #[command(flatten)]
-    patience: PatienceArgs,
+    timeouts: TimeoutArgs,
     /// The form of the report
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Report,
@@ -94,7 +94,7 @@ pub struct BundleArgs {
     #[command(flatten)]
     hooks: HookArgs,
     #[command(flatten)]
-    consent: ConsentArgs,
+    allow: AllowDeleteArgs,
 }
 
 impl BundleArgs {
@@ -112,7 +112,7 @@ impl BundleArgs {
             labels: Some(self.source.files.labels()),
             release: self.source.release.clone(),
             hooks: self.hooks.choice(),
-            consent: self.consent.consent(),
+            allow: self.allow.allow(),
             ..Options::of(Command::Apply)
         }
     }
@@ -178,7 +178,7 @@ impl Args {
     ) -> Result<Context<'a>, Failure> {
         Ok(Context {
             fail_fast: self.fail_fast,
-            ..self.patience.context(globals, id, mode, listener).await?
+            ..self.timeouts.context(globals, id, mode, listener).await?
         })
     }
 }

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use super::{
     globals::Globals,
-    lifecycle::{self, ConsentArgs, HookArgs, PatienceArgs, Report},
+    lifecycle::{self, AllowDeleteArgs, HookArgs, Report, TimeoutArgs},
     output,
 };
 use crate::{
@@ -31,14 +31,14 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    consent: ConsentArgs,
+    allow: AllowDeleteArgs,
     /// Also delete what other clients created under this ID, though no record lists it
     #[arg(long)]
     labelled: bool,
     #[command(flatten)]
     hooks: HookArgs,
     #[command(flatten)]
-    patience: PatienceArgs,
+    timeouts: TimeoutArgs,
     /// The form of the report
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Report,
@@ -56,11 +56,11 @@ impl Args {
     async fn delete(&self, globals: &Globals, report: &mut Vec<Change>) -> Result<(), Failure> {
         let (id, listener) = (&self.id, |notice: Notice<'_>| self.output.show(notice));
         let mut context = self
-            .patience
+            .timeouts
             .context(globals, id, lifecycle::mode(self.dry_run), &listener)
             .await?;
         let mut deleter = Deleter::new(Options {
-            consent: self.consent.consent(),
+            allow: self.allow.allow(),
             labelled: self.labelled,
             hooks: self.hooks.choice(),
             ..Options::of(Command::Delete)
@@ -83,12 +83,12 @@ impl Args {
         let none = format!("{id}: no record in the namespace {}", context.namespace);
         let elsewhere = format!(
             "{id} has a record in the namespace {}: use -n",
-            some_of(&deleter.namesakes)
+            some_of(&deleter.same_id_elsewhere)
         );
         let deletes = report.iter().any(|change| change.action == Action::Deleted);
         match (
             !deletes && !deleter.has_left_some,
-            deleter.namesakes.is_empty(),
+            deleter.same_id_elsewhere.is_empty(),
         ) {
             (true, true) => output::note(&format!("{none}, and nothing to delete")),
             (true, false) => {

@@ -11,14 +11,14 @@ use super::{
     FAILED,
     apply::BundleArgs,
     globals::Globals,
-    lifecycle::{PatienceArgs, Report},
+    lifecycle::{Report, TimeoutArgs},
     output::{self, Colour},
 };
 use crate::{
     applier::{self, Mode, Notice},
     bundle::to_yaml,
     model::{Failure, InstanceId, ObjectRef},
-    plan::{Options, diff::Difference},
+    plan::{Options, redact::diff::Difference},
 };
 
 const EXAMPLES: &str = "\
@@ -62,9 +62,9 @@ impl Args {
             other => self.output.show(other),
         };
         let mode = if is_text { Mode::Diff } else { Mode::DryRun };
-        let (options, patience, mut report) =
-            (self.bundle.options(), PatienceArgs::default(), Vec::new());
-        let connect = patience.context(globals, &self.id, mode, &listener);
+        let (options, timeouts, mut report) =
+            (self.bundle.options(), TimeoutArgs::default(), Vec::new());
+        let connect = timeouts.context(globals, &self.id, mode, &listener);
         let outcome = match (self.bundle.has_input(), self.revision) {
             (true, Some(_)) => Err(Failure::bad_input(
                 "--revision takes the place of manifests: give one or the other",

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{
     delete,
     globals::Globals,
-    lifecycle::{self, ConsentArgs, Document, PatienceArgs, Report},
+    lifecycle::{self, AllowDeleteArgs, Document, Report, TimeoutArgs},
     output,
 };
 use crate::{
@@ -34,12 +34,12 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    consent: ConsentArgs,
+    allow: AllowDeleteArgs,
     /// Also delete instances that have delete hooks, such as a last backup, without running them
     #[arg(long)]
     no_hooks: bool,
     #[command(flatten)]
-    patience: PatienceArgs,
+    timeouts: TimeoutArgs,
     /// The form of the report
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Report,
@@ -69,7 +69,7 @@ impl Args {
             self.output.show(notice)
         });
         let options = Options {
-            consent: self.consent.consent(),
+            allow: self.allow.allow(),
             hooks: if self.no_hooks {
                 HookChoice::Never
             } else {
@@ -94,7 +94,7 @@ impl Args {
                     let context = Context {
                         namespace,
                         ..self
-                            .patience
+                            .timeouts
                             .context_in(&session, &instance, mode, &listener)
                     };
                     let deleter = Deleter::new(options.clone());

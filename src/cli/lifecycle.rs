@@ -16,7 +16,7 @@ use super::{
 use crate::{
     applier::{Context, Mode, Notice},
     model::{Failure, InstanceId, ObjectExt, Reason, printable, scrub},
-    plan::{Action, Change, HookChoice, guard::Consent},
+    plan::{Action, AllowDelete, Change, HookChoice},
 };
 
 const INTERRUPTED: i32 = 130;
@@ -35,7 +35,7 @@ pub enum Report {
 }
 
 #[derive(clap::Args)]
-pub struct ConsentArgs {
+pub struct AllowDeleteArgs {
     /// Delete PersistentVolumeClaims and PersistentVolumes and their data, also those that a StatefulSet or an operator owns
     #[arg(long)]
     volumes: bool,
@@ -44,9 +44,9 @@ pub struct ConsentArgs {
     crds: bool,
 }
 
-impl ConsentArgs {
-    pub fn consent(&self) -> Consent {
-        Consent {
+impl AllowDeleteArgs {
+    pub fn allow(&self) -> AllowDelete {
+        AllowDelete {
             volumes: self.volumes,
             crds: self.crds,
         }
@@ -74,7 +74,7 @@ impl HookArgs {
 }
 
 #[derive(clap::Args, Default)]
-pub struct PatienceArgs {
+pub struct TimeoutArgs {
     /// The longest of any one wait: for the lock, for readiness, for a removal, for an API server that is away
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
     timeout: Duration,
@@ -86,7 +86,7 @@ pub struct PatienceArgs {
     no_logs: bool,
 }
 
-impl PatienceArgs {
+impl TimeoutArgs {
     pub async fn context<'a>(
         &self,
         globals: &Globals,

@@ -4,13 +4,13 @@ use std::process::ExitCode;
 
 use super::{
     globals::Globals,
-    lifecycle::{self, HookArgs, PatienceArgs, Report},
+    lifecycle::{self, HookArgs, Report, TimeoutArgs},
     output,
 };
 use crate::{
     applier::{self, Notice},
     model::InstanceId,
-    plan::{Command, HookChoice, Options, PruneLimit, guard::Consent},
+    plan::{AllowDelete, Command, HookChoice, Options, PruneLimit},
 };
 
 /// Go back to an earlier revision
@@ -76,7 +76,7 @@ struct RunArgs {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    patience: PatienceArgs,
+    timeouts: TimeoutArgs,
     /// The form of the report
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Report,
@@ -89,7 +89,7 @@ impl Rollback {
             recreate: self.recreate,
             revert_edits: self.revert_edits,
             max_prune: self.max_prune,
-            consent: Consent {
+            allow: AllowDelete {
                 volumes: self.volumes,
                 crds: self.crds,
             },
@@ -104,7 +104,7 @@ impl Rollback {
         });
         let outcome = async {
             let mut context = run
-                .patience
+                .timeouts
                 .context(globals, &self.id, mode, &listener)
                 .await?;
             (context.stop, context.fail_fast) = (lifecycle::stop_on_signal()?, self.fail_fast);
@@ -133,7 +133,7 @@ impl Test {
         });
         let outcome = async {
             let mut context = run
-                .patience
+                .timeouts
                 .context(globals, &self.id, mode, &listener)
                 .await?;
             context.stop = lifecycle::stop_on_signal()?;

@@ -18,7 +18,7 @@ use crate::{
         owners::{OwnerGraph, Stored, Tie},
         some_of,
     },
-    plan::order,
+    plan::write::order,
     store::record::{Entry, Record},
     tag,
 };

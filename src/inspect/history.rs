@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     cluster::Cluster,
     model::{Failure, InstanceId, ObjectExt, Packed, record::Record},
-    plan::{history, secret},
+    plan::{record::history, redact::secret},
     store::{record, revision},
 };
 

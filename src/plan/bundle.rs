@@ -8,20 +8,19 @@ use std::{
 
 use serde_json::Value;
 
-use super::{
-    Command, Instance, Options, Step,
-    hook::{self, Hook, Occasion},
-    manifest,
-};
 use crate::{
     bundle::{remove_keys, strip_server_fields},
     health,
     model::{
         Catalog, Failure, GroupKind, InstanceId, Kind, Manifest, Metadata, ObjectExt, ObjectKey,
-        ObjectRef, Origin, Packed, Resource, Trait, Unresolved, check_namespace,
-        is_namespace_default,
+        ObjectRef, Origin, Packed, Resource, Unresolved, check_namespace, is_namespace_default,
         names::{EXPIRES_ANNOTATION, RECORD_ANNOTATION, RECORD_LABEL},
-        record::{Entry, Record},
+        record::Record,
+    },
+    plan::{
+        hooks::annotations::{self, Hook, Occasion},
+        options::Options,
+        write::manifest,
     },
 };
 
@@ -125,7 +124,7 @@ impl Wanted {
     }
 
     /// Names the file, the line and the object in front of a failure.
-    pub fn blame(&self, failure: Failure) -> Failure {
+    pub fn with_origin(&self, failure: Failure) -> Failure {
         let failure = failure.about(&self.object);
         match &self.origin {
             Some(origin) => failure.about(origin),
@@ -231,79 +230,13 @@ impl Bundle {
             .map(|wanted| &*wanted.object.namespace);
         used.chain([home]).filter(|name| !name.is_empty()).collect()
     }
-
-    /// The entries that this run is to remove, guards aside, given the hooks that it runs.
-    pub fn dropped<'a>(
-        &'a self,
-        instance: &'a Instance,
-        catalog: &'a Catalog,
-        options: &'a Options,
-        running: &[Step],
-    ) -> impl Iterator<Item = &'a Entry> + use<'a> {
-        let left_out = self.left_out.iter().chain(&self.never_applied);
-        let named = (self.plain.iter().chain(&self.hooks)).map(|wanted| &wanted.object);
-        let mut spared: HashSet<_> = self.spared.iter().map(ObjectRef::key).collect();
-        let mut generators = Vec::new();
-        if options.command.deletes() {
-            // These may have other UIDs by then, and go in a stage of their own.
-            let is_cleared = |step: &&Step| {
-                instance
-                    .inventory
-                    .get(&step.object().key())
-                    .is_some_and(|entry| entry.hook)
-                    && super::guard::is_expendable(step.wanted.manifest.head(), None)
-            };
-            spared.extend(
-                running
-                    .iter()
-                    .filter(is_cleared)
-                    .map(|step| step.object().key()),
-            );
-        } else {
-            spared.extend(
-                named
-                    .chain(left_out.map(|(object, _)| object))
-                    .map(ObjectRef::key),
-            );
-            // What a `generateName` hook made stays until it runs again.
-            let runs = |wanted: &Wanted| {
-                running
-                    .iter()
-                    .any(|step| step.wanted.digest == wanted.digest)
-            };
-            generators.extend(
-                self.hooks
-                    .iter()
-                    .filter(|wanted| wanted.is_generated() && !runs(wanted)),
-            );
-        }
-        instance.inventory.iter().filter_map(move |(key, entry)| {
-            let is_generated = |wanted: &&Arc<Wanted>| hook::is_made_by(entry, &wanted.object);
-            // A chart may render a hook on install alone, such as a Secret with a generated password.
-            let is_lasting_hook = entry.hook
-                && !options.command.deletes()
-                && !key.kind.has(Trait::RunsOnce)
-                && !self
-                    .hooks
-                    .iter()
-                    .any(|wanted| wanted.is_generated() && is_generated(&wanted));
-            let is_spared = spared.contains(key)
-                || is_lasting_hook
-                || generators.iter().any(is_generated)
-                || (matches!(options.command, Command::Rollback(_)) && key.kind.is_crd());
-            let is_dropped = options.prune
-                && !is_spared
-                && options.kinds.admits(&catalog.describe(&entry.object));
-            is_dropped.then_some(entry)
-        })
-    }
 }
 
 fn never_applied(object: &Value) -> Option<&'static str> {
     if object.annotation(LOCAL_CONFIG) == Some("true") {
         return Some(LOCAL_CONFIG);
     }
-    hook::is_skipped(object).then_some("argocd.argoproj.io/hook: Skip")
+    annotations::is_skipped(object).then_some("argocd.argoproj.io/hook: Skip")
 }
 
 fn place(

@@ -1,8 +1,7 @@
 //! What the user asked for.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
-use super::{PruneLimit, guard::Consent, takeover::Takeover};
 use crate::model::KindFilter;
 
 pub const DEFAULT_HISTORY: usize = 10;
@@ -52,7 +51,7 @@ pub struct Options {
     pub wait: bool,
     pub prune: bool,
     pub max_prune: Option<PruneLimit>,
-    pub consent: Consent,
+    pub allow: AllowDelete,
     /// A delete also takes what other clients created under the ID.
     pub labelled: bool,
     /// The run undoes a failed apply, so nobody is there to add a flag.
@@ -72,8 +71,6 @@ pub struct Options {
     pub labels: Option<BTreeMap<String, String>>,
     /// The name that a chart is rendered under. `None` keeps the record's.
     pub release: Option<String>,
-    /// Plans as if this Helm release had been imported.
-    pub takeover: Option<Arc<Takeover>>,
 }
 
 impl Options {
@@ -90,7 +87,7 @@ impl Options {
             wait: false,
             prune: command != Command::Test,
             max_prune: None,
-            consent: Consent::default(),
+            allow: AllowDelete::default(),
             labelled: false,
             is_automatic: false,
             trusts_revision: false,
@@ -102,7 +99,35 @@ impl Options {
             ttl: None,
             labels: None,
             release: None,
-            takeover: None,
         }
+    }
+}
+
+/// What the user allowed beyond the usual.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AllowDelete {
+    pub volumes: bool,
+    pub crds: bool,
+}
+
+/// `--max-prune`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PruneLimit {
+    Objects(usize),
+    /// Of the record's members.
+    Percent(f64),
+}
+
+impl FromStr for PruneLimit {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let limit = match text.strip_suffix('%') {
+            Some(share) => (share.parse().ok())
+                .filter(|share| (0.0..=100.0).contains(share))
+                .map(Self::Percent),
+            None => text.parse().ok().map(Self::Objects),
+        };
+        limit.ok_or("write a number of objects, such as 10, or a share up to 100%, such as 25%")
     }
 }

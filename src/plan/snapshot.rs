@@ -5,10 +5,9 @@ use std::{
     sync::LazyLock,
 };
 
-use super::claim_owners::ClaimOwners;
-
-use crate::model::{
-    Catalog, Failure, Live, Manifest, ObjectKey, Packed, Reason, revision::Revision,
+use crate::{
+    model::{Catalog, Failure, Live, Manifest, ObjectKey, Packed, Reason, revision::Revision},
+    plan::remove::claim_owners::ClaimOwners,
 };
 
 /// An object, its absence, or why that is unknown.
@@ -24,8 +23,8 @@ pub struct Snapshot {
     pub disowned: HashSet<ObjectKey>,
     /// Read only for a removal: what carries the ID, and whatever else may descend from a member.
     /// A Pod's detail is what it uses, and a volume's its body.
-    pub nearby: Vec<Live>,
-    /// Read only for a removal. The claims and their owners are in `nearby` too.
+    pub related: Vec<Live>,
+    /// Read only for a removal. The claims and their owners are in `related` too.
     pub claims: ClaimOwners,
     /// Whether a list of Pods failed, so that any Pod may use anything.
     pub has_unread_pods: bool,
@@ -36,7 +35,7 @@ pub struct Snapshot {
     /// Why what carries the ID may not all have been found.
     pub incomplete: Option<Failure>,
     /// The other namespaces with a record of this ID. `None` if that is unknown.
-    pub namesakes: Option<Vec<String>>,
+    pub same_id_elsewhere: Option<Vec<String>>,
     /// The last revision that succeeded, if the plan has a use for it.
     pub previous: Option<Revision>,
     /// Whether a dry run has shown that one of the steps in doubt changes something.

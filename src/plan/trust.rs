@@ -5,11 +5,21 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{
-    Bundle, Command, HookChoice, Instance, Options, Snapshot, Step, Wanted, hook::Occasion,
-    intent::Intent, ownership, removal::Removal,
+use crate::{
+    model::{Failure, Kind, Live, ObjectRef, Reason, hex_digest, record::Record, some_of},
+    plan::{
+        bundle::{Bundle, Wanted},
+        hooks::annotations::Occasion,
+        options::{Command, HookChoice, Options},
+        record::instance::Instance,
+        remove::removal::Removal,
+        snapshot::Snapshot,
+        write::{
+            ownership,
+            step::{Intent, Step},
+        },
+    },
 };
-use crate::model::{Failure, Kind, Live, ObjectRef, Reason, hex_digest, record::Record, some_of};
 
 /// The kinds that Kubernetes' own `edit` role may write, by API group.
 #[rustfmt::skip]
@@ -44,7 +54,7 @@ fn name_token(object: &ObjectRef) -> String {
 }
 
 /// What this run vouches for: the members that it prunes, and the hooks that the user gave it.
-pub(super) fn to_vouch_for(
+pub fn to_vouch_for(
     bundle: &Bundle,
     removal: &Removal,
     record: &Record,
@@ -74,7 +84,7 @@ pub fn needs_vouched(bundle: &Bundle, record: &Record, options: &Options) -> boo
 }
 
 /// The refusals of a run from stored input. An automatic rollback fails those steps, and goes on.
-pub(super) fn check_steps(
+pub fn check_steps(
     steps: &mut [Step],
     instance: &Instance,
     snapshot: &Snapshot,
@@ -106,14 +116,14 @@ pub(super) fn check_steps(
         if options.is_automatic {
             step.intent = Intent::Fail(failure);
         } else {
-            problems.push(step.wanted.blame(failure));
+            problems.push(step.wanted.with_origin(failure));
         }
     }
     problems
 }
 
 /// A delete lends its rights unasked only to hooks that `edit` could have created.
-pub(super) fn check_delete_hooks<'a>(
+pub fn check_delete_hooks<'a>(
     due: impl Iterator<Item = &'a Arc<Wanted>>,
     record: &Record,
     options: &Options,
@@ -137,7 +147,7 @@ pub(super) fn check_delete_hooks<'a>(
 
 /// Where `--labelled` may take an object for its label. The record names the namespaces and the label
 /// key, and a forged one must not turn the search on someone else's objects.
-pub(super) struct LabelReach<'a> {
+pub struct LabelReach<'a> {
     instance: &'a Instance,
     namespaces: HashSet<&'a str>,
 }

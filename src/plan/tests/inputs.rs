@@ -8,7 +8,16 @@ use crate::{
         names::{DEFAULT_LABEL_KEY, RECORD_ANNOTATION},
         record::{Entry, Record},
     },
-    plan::{Bundle, Instance, Options, Plan, Snapshot, bundle::Input, hook::Hook, order, plan},
+    plan::{
+        Plan,
+        bundle::{Bundle, Input},
+        hooks::annotations::Hook,
+        options::Options,
+        planner,
+        record::instance::Instance,
+        snapshot::Snapshot,
+        write::order,
+    },
 };
 
 pub const NOW: jiff::Timestamp = jiff::Timestamp::UNIX_EPOCH;
@@ -114,7 +123,7 @@ impl Inputs {
 
     pub fn plan(&self, manifests: &[Value], options: &Options) -> Result<Plan, Failure> {
         let bundle = self.bundle(manifests, options);
-        plan(&bundle, &self.instance(options), &self.snapshot(), options)
+        planner::plan(&bundle, &self.instance(options), &self.snapshot(), options)
     }
 
     fn snapshot(&self) -> Snapshot {
@@ -122,8 +131,8 @@ impl Inputs {
         Snapshot {
             catalog: self.catalog.clone(),
             objects: self.objects.iter().map(lookup).collect(),
-            namesakes: Some(Vec::new()),
-            nearby: self.objects.clone(),
+            same_id_elsewhere: Some(Vec::new()),
+            related: self.objects.clone(),
             ..Snapshot::default()
         }
     }

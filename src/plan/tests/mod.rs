@@ -7,10 +7,18 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use self::inputs::{Inputs, NOW, annotated, object};
-use super::{
-    Action, Command, Effect, Event, Options, Plan, Stage, history, intent::Intent, manifest,
+use crate::model::ObjectExt;
+
+use crate::{
+    model::{Failure, Kind, Reason, revision::Revision},
+    plan::{
+        Plan, Stage,
+        event::{Action, Effect, Event},
+        options::{Command, Options},
+        record::history,
+        write::{manifest, step::Intent},
+    },
 };
-use crate::model::{Failure, Kind, ObjectExt, Reason, revision::Revision};
 
 fn config(name: &str) -> Value {
     object(Kind::ConfigMap, name, json!({"data": {"v": "1"}}))
@@ -98,7 +106,7 @@ fn a_removal_keeps_what_a_guard_names() {
         (claim.clone(), Command::Delete, false, "keep a"),
         (claim, Command::Delete, true, "remove a"),
     ] {
-        let options = with(command, |options| options.consent.volumes = volumes);
+        let options = with(command, |options| options.allow.volumes = volumes);
         let inputs = Inputs::with_members(&[member]);
         assert_eq!(outline(&inputs, &[], &options), expected);
     }

@@ -1,0 +1,121 @@
+//! Reads what a removal must know besides the members themselves.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde_json::Value;
+
+use crate::{
+    applier::{claims, context::Context},
+    cluster::{Gaps, Scope},
+    model::{Failure, Kind, Live, ObjectRef, Reason, Resource, Trait, record::Class},
+    plan::{options::Options, record::instance::Instance, remove::uses, snapshot::Snapshot},
+};
+
+/// Lists what carries the ID in the instance's namespaces and at cluster scope. Without the webhook
+/// the descendants of what is dropped may lack it, so their kinds are listed whole.
+pub async fn related(
+    context: &Context<'_>,
+    instance: &Instance,
+    dropped: &[ObjectRef],
+    options: &Options,
+    snapshot: &mut Snapshot,
+) {
+    let mut namespaces = BTreeSet::from([context.namespace.clone()]);
+    for object in instance
+        .inventory
+        .values()
+        .map(|entry| &entry.object)
+        .chain(dropped)
+    {
+        let is_namespace = object.group_kind().is_namespace();
+        namespaces.insert(
+            if is_namespace {
+                &object.name
+            } else {
+                &object.namespace
+            }
+            .clone(),
+        );
+    }
+    namespaces.extend(
+        instance
+            .record
+            .claim_sets
+            .iter()
+            .map(|set| set.namespace.clone()),
+    );
+    namespaces.remove("");
+    let kinds: HashSet<_> = dropped.iter().map(ObjectRef::group_kind).collect();
+    let has_operands = options.labelled || kinds.iter().any(|kind| kind.is_custom());
+    let has_children = has_operands
+        || kinds
+            .iter()
+            .any(|kind| kind.class() == Class::Workload || kind.is(Kind::Service))
+        || (!options.command.deletes() && kinds.iter().any(|kind| kind.has(Trait::UsedByPods)));
+    let is_child = |resource: &Resource| match resource.kind.known() {
+        Kind::Deployment | Kind::StatefulSet => has_operands,
+        kind => has_children && kind.has(Trait::Child),
+    };
+    let (mut children, mut others) = (Vec::new(), Vec::new());
+    let resources = snapshot.catalog.stored();
+    for resource in resources.filter(|resource| !resource.kind.is(Kind::VolumeClaim)) {
+        let detail: Option<fn(Value) -> Value> = match resource.kind.known() {
+            Kind::Pod => Some(uses::uses),
+            Kind::Volume | Kind::StatefulSet => Some(std::convert::identity),
+            _ => None,
+        };
+        if is_child(resource) {
+            &mut children
+        } else {
+            &mut others
+        }
+        .push((resource, detail));
+    }
+    let selector = format!("{}={}", instance.record.label_key, context.id);
+    let scope = Scope::Namespaces(namespaces.clone());
+    let (children, others, mut claims) = futures::join!(
+        context.cluster.scan_with(children, &scope, ""),
+        context.cluster.scan_with(others, &scope, &selector),
+        claims::read_owners(context, &snapshot.catalog, namespaces.clone(), dropped),
+    );
+    let mut unread = children.unread().iter();
+    snapshot.has_unread_pods = unread.any(|unread| unread.resource.kind.is(Kind::Pod));
+    let mut gaps = Gaps::of(&snapshot.catalog);
+    snapshot.related = children.partial(&mut gaps);
+    snapshot.related.extend(others.partial(&mut gaps));
+    // What only carries the ID is known only now, and may own claims too.
+    let strays = (snapshot.related.iter())
+        .filter(|near| options.labelled && near.resource.kind.is_custom())
+        .map(Live::reference);
+    let strays: Vec<_> = strays.collect();
+    if !strays.is_empty() {
+        let going = [dropped, &strays].concat();
+        claims = claims::read_owners(context, &snapshot.catalog, namespaces.clone(), &going).await;
+    }
+    let listed: HashSet<_> = snapshot
+        .related
+        .iter()
+        .map(|near| near.uid().to_owned())
+        .collect();
+    let owners = claims
+        .owners
+        .values()
+        .filter(|owner| !listed.contains(owner.uid()));
+    snapshot
+        .related
+        .extend(claims.claims.iter().chain(owners).cloned());
+    let unlisted = namespaces
+        .iter()
+        .find_map(|name| claims.check_listed(name).err());
+    snapshot.claims = claims;
+    if options.labelled {
+        gaps.warnings()
+            .iter()
+            .for_each(|warning| context.warn(warning));
+        let is_outage = |failure: &Failure| failure.reason != Reason::Forbidden;
+        snapshot.incomplete = gaps.failure().or(unlisted.clone().filter(is_outage));
+        unlisted
+            .iter()
+            .for_each(|failure| context.warn(&failure.message));
+    }
+}

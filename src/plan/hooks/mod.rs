@@ -1,0 +1,5 @@
+//! Hooks: what their annotations say, and which of them a run has.
+
+pub mod annotations;
+pub mod install_secrets;
+pub mod schedule;

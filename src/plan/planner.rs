@@ -1,0 +1,137 @@
+//! The one function that makes a plan.
+
+use std::collections::HashSet;
+
+use crate::{
+    model::{Failure, Kind, ObjectKey},
+    plan::{
+        Plan, Stage,
+        bundle::Bundle,
+        hooks::{annotations::When, schedule},
+        options::Options,
+        record::{helm_import, history, instance::Instance},
+        remove::{prune_limit, removal::Removal},
+        snapshot::Snapshot,
+        trust,
+        update::scale_down,
+        write::{manifest, namespaces, step::Step, steps},
+    },
+};
+
+/// Fails with everything that can be checked before the first write.
+pub fn plan(
+    bundle: &Bundle,
+    instance: &Instance,
+    snapshot: &Snapshot,
+    options: &Options,
+) -> Result<Plan, Failure> {
+    let mut plan = Plan::default();
+    let mut problems = bundle.problems.clone();
+    let mut steps = steps::plain(
+        bundle,
+        instance,
+        snapshot,
+        options,
+        &mut plan,
+        &mut problems,
+    );
+    let mut wanted: HashSet<ObjectKey> = steps.iter().map(|step| step.object().key()).collect();
+    wanted.extend(plan.idle.iter().map(|event| event.change.object.key()));
+    wanted.extend(plan.namespaces_in_use.iter().cloned());
+    let removal = |running: &[Step]| {
+        let dropped = bundle.dropped(instance, &snapshot.catalog, options, running);
+        let dropped = dropped.filter(|entry| !wanted.contains(&entry.object.key()));
+        Removal::of(dropped, instance, snapshot, options)
+    };
+
+    plan.removal = removal(&[]);
+    plan.changes = snapshot.has_drifted
+        || steps
+            .iter()
+            .any(|step| step.surely_changes(instance, options))
+        || plan.removal.surely_changes(instance)
+        || schedule::has_changed(bundle, instance, snapshot, options);
+    let hooks = schedule::hooks(
+        bundle,
+        instance,
+        snapshot,
+        options,
+        &mut steps,
+        &mut plan,
+        &mut problems,
+    );
+    if !hooks.is_empty() {
+        plan.removal = removal(&hooks);
+    }
+    plan.steps = hooks.into_iter().chain(steps).collect();
+    for release @ (name, home) in
+        helm_import::adopted_releases(&plan.steps, instance, snapshot, options)
+    {
+        plan.warnings.push(helm_import::adoption_warning(release));
+        if home == instance.record.namespace {
+            plan.adopted_release = Some(name.to_owned());
+        }
+    }
+    steps::place(&mut plan, instance, options, &mut problems);
+    problems.extend(namespaces::check_bindings(&plan, instance, snapshot));
+    for step in &mut plan.steps {
+        match scale_down::check(step, instance, snapshot, options) {
+            Ok(warning) => plan.warnings.extend(warning),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    problems.extend(trust::check_steps(
+        &mut plan.steps,
+        instance,
+        snapshot,
+        options,
+    ));
+    problems.extend(history::check_delete_hooks(bundle, &instance.record, options).err());
+    problems.extend(prune_limit::check_count(&plan.removal, instance, options).err());
+    problems
+        .extend(prune_limit::check_subfolders(&plan.removal, instance, snapshot, options).err());
+    plan.vouched = trust::to_vouch_for(bundle, &plan.removal, &instance.record, options);
+    plan.has_delete_hooks = bundle.delete_hooks().next().is_some();
+    Failure::first_of(problems, steps::MOST_PROBLEMS)?;
+    let written = plan.steps.iter().filter(|step| step.intent.writes());
+    let defined = written.flat_map(|step| manifest::defined_by(&step.wanted.manifest));
+    plan.changed_kinds = defined.map(|resource| resource.kind).collect();
+    plan.keeps_record = !bundle.spared.is_empty()
+        || plan.removal.has_unknown
+        || (plan.removal.kept.iter()).any(|(_, why)| why.needs_record());
+    plan.stages = stages(&plan, options, &instance.record.namespace);
+    Ok(plan)
+}
+
+/// An apply removes last, so that a failure prunes nothing. A delete removes between its hooks.
+fn stages(plan: &Plan, options: &Options, home: &str) -> Vec<Stage> {
+    let is_late = |step: &Step| {
+        options.command.deletes()
+            && step
+                .hook
+                .as_ref()
+                .is_some_and(|run| run.when == When::After)
+    };
+    let mut stages = steps::stages(plan, options, |step| !is_late(step));
+    let late = steps::stages(plan, options, is_late);
+    let (members, mut rest) = plan.removal.stages(!late.is_empty());
+    stages.extend(members.into_iter().map(Stage::Remove).chain(late));
+    stages.extend(
+        (options.command.deletes() && !plan.steps.is_empty()).then_some(Stage::RemoveHooks),
+    );
+    let is_home = |at: &mut usize| {
+        let live = &plan.removal.deletions[*at].live;
+        live.kind() == Kind::Namespace && live.metadata.name == home
+    };
+    let home = rest
+        .last_mut()
+        .map(|last| last.extract_if(.., is_home).collect());
+    stages.extend(
+        rest.into_iter()
+            .filter(|stage| !stage.is_empty())
+            .map(Stage::Remove),
+    );
+    stages
+        .extend((options.command.deletes()).then(|| Stage::RemoveRecord(home.unwrap_or_default())));
+    stages
+}

@@ -1,0 +1,239 @@
+//! Which objects are a Helm release's, and how they enter a record.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+
+use crate::{
+    model::{
+        ClaimSet, InstanceId, Live, Metadata, ObjectKey, marks,
+        record::{Entry, Record},
+    },
+    plan::{
+        bundle::{Bundle, Wanted},
+        options::Options,
+        record::instance::Instance,
+        snapshot::Snapshot,
+        write::{
+            manifest, order,
+            ownership::{self, Ownership},
+            step::Step,
+        },
+    },
+    tag,
+};
+
+const HOOK: &str = "helm.sh/hook";
+
+/// The objects that `--from-helm` makes members before it applies anything.
+#[derive(Debug)]
+pub struct HelmImport {
+    pub release: String,
+    /// What auto mode calls the release.
+    pub auto_id: Option<InstanceId>,
+    /// An entry has a UID and no digest until its first write, which takes Helm's fields.
+    pub entries: Vec<Entry>,
+    claim_sets: Vec<ClaimSet>,
+}
+
+impl HelmImport {
+    /// `stored` are Helm's revisions, and `live` what exists under their names and the bundle's.
+    pub fn of(
+        release: &str,
+        stored: &[Bundle],
+        bundle: &Bundle,
+        live: &HashMap<ObjectKey, Live>,
+        record: &Record,
+    ) -> Self {
+        let mut takeover = Self {
+            release: release.to_owned(),
+            auto_id: marks::qualified_id(release, &record.namespace),
+            entries: Vec::new(),
+            claim_sets: Vec::new(),
+        };
+        let key = |wanted: &Wanted| wanted.object.key();
+        let plain = || stored.iter().flat_map(|stored| &stored.plain);
+        let hooks = || stored.iter().flat_map(|stored| &stored.hooks);
+        let was_plain: HashSet<_> = plain().map(|wanted| key(wanted)).collect();
+        let was_hook: HashSet<_> = hooks().map(|wanted| key(wanted)).collect();
+        let mut seen: HashSet<_> = (record.inventory.iter())
+            .map(|entry| (entry.object.key(), &*entry.uid))
+            .filter(|(key, uid)| {
+                live.get(key).is_some_and(|live| {
+                    live.uid() == *uid && ownership::is_member(&live.metadata, record)
+                })
+            })
+            .map(|(key, _)| key)
+            .collect();
+        let new = bundle.plain.iter().chain(&bundle.hooks);
+        let is_wanted: HashSet<_> = new.clone().map(|wanted| key(wanted)).collect();
+        for wanted in plain().chain(hooks()).chain(new) {
+            let key = key(wanted);
+            let Some(live) = live.get(&key).filter(|_| seen.insert(key.clone())) else {
+                continue;
+            };
+            let is_hook = live.metadata.annotation(HOOK).is_some() && !was_plain.contains(&key);
+            let is_own = match tag::marked_release(&live.metadata) {
+                Some(marked) => marked == (release, &*record.namespace),
+                // Helm marks neither its hooks nor what comes from `crds/`.
+                None if is_hook => was_hook.contains(&key) || is_left_by(release, &live.metadata),
+                // So nothing shows which release installed such a CRD, or who else needs it.
+                None if key.kind.is_crd() => false,
+                // Someone has replaced it. Helm would write over it, but only a mark allows a prune.
+                None => was_plain.contains(&key) && is_wanted.contains(&key),
+            };
+            if is_own && takeover.is_free(&live.metadata, record) {
+                takeover.entries.push(Entry {
+                    uid: live.uid().to_owned(),
+                    hook: is_hook,
+                    expires: manifest::expires(&wanted.manifest),
+                    ..Entry::new(wanted.object.clone(), order::usual(&key.kind))
+                });
+                takeover
+                    .claim_sets
+                    .extend(manifest::claim_set(&wanted.manifest));
+            }
+        }
+        takeover
+    }
+
+    /// Whether no other instance has the object.
+    pub fn is_free(&self, live: &Metadata, record: &Record) -> bool {
+        match ownership::of(live, None, record) {
+            Ownership::Ours | Ownership::Unclaimed => true,
+            Ownership::Labelled(id) => self.auto_id.iter().any(|auto| auto.as_str() == id),
+            Ownership::Recorded(..) => false,
+        }
+    }
+
+    /// Makes the record that of an installed instance with these members.
+    pub fn enter(&self, record: &mut Record) {
+        let keys: HashSet<_> = self.entries.iter().map(|own| own.object.key()).collect();
+        (record.inventory).retain(|entry| !keys.contains(&entry.object.key()));
+        record.inventory.extend(self.entries.iter().cloned());
+        record.adopting = self.entries.iter().map(|own| own.uid.clone()).collect();
+        for set in &self.claim_sets {
+            if !record.claim_sets.contains(set) {
+                record.claim_sets.push(set.clone());
+            }
+        }
+        record.installed = true;
+        record.from_helm = Some(self.release.clone());
+        record.release.get_or_insert_with(|| self.release.clone());
+    }
+}
+
+/// Whether Helm made this as a hook, and nothing says that it was for another release.
+pub fn is_left_by(release: &str, live: &Metadata) -> bool {
+    #[derive(Deserialize)]
+    struct Author {
+        manager: String,
+    }
+    let is_helms = |entry: &str| {
+        serde_json::from_str::<Author>(entry).is_ok_and(|author| author.manager == "helm")
+    };
+    let named = tag::marked_release(live).map(|(name, _)| name);
+    let named = named.or(live.label("app.kubernetes.io/instance"));
+    live.annotation(HOOK).is_some()
+        && named.is_none_or(|name| name == release)
+        && (live.managed_fields.iter()).any(|entry| is_helms(entry.get()))
+}
+
+/// What to add to the advice about an object that is not a member.
+pub fn hint(live: &Metadata) -> String {
+    tag::marked_release(live).map_or_else(String::new, |(name, _)| {
+        let name = crate::model::printable(name);
+        format!(". It is Helm's, and --from-helm {name} takes over its whole release")
+    })
+}
+
+/// The name and namespace of each Helm release that `--adopt` takes objects from.
+pub fn adopted_releases<'a>(
+    steps: &[Step],
+    instance: &Instance,
+    snapshot: &'a Snapshot,
+    options: &Options,
+) -> std::collections::BTreeSet<(&'a str, &'a str)> {
+    let written = (steps.iter()).filter(|step| options.adopt && step.intent.writes());
+    written
+        .filter_map(|step| snapshot.get(&step.object().key()).ok()?)
+        .filter(|live| !ownership::is_member(&live.metadata, &instance.record))
+        .filter_map(|live| tag::marked_release(&live.metadata))
+        .collect()
+}
+
+pub fn adoption_warning((name, namespace): (&str, &str)) -> String {
+    format!(
+        "--adopt takes objects of the Helm release {namespace}/{name}, and `helm uninstall` would still delete them: use --from-helm {name} to retire the release"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        model::{Catalog, Kind, Manifest, Origin},
+        plan::{bundle::Input, options::Command},
+    };
+
+    /// Whether it is taken, and then whether as a hook.
+    fn taken(metadata: Value, is_stored: bool, is_wanted: bool) -> Option<bool> {
+        let now = jiff::Timestamp::UNIX_EPOCH;
+        let record = Record::new("id".parse().unwrap(), "n".into(), "key".into(), now);
+        let (resource, mut catalog) = (Kind::ConfigMap.resource(), Catalog::default());
+        catalog.add(crate::model::Resource::clone(resource));
+        let hook = &metadata["annotations"][HOOK];
+        let annotations = json!(hook.is_string().then(|| json!({HOOK: hook})));
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "annotations": annotations}});
+        let bundle = |has_it: bool| {
+            let origin = Origin {
+                file: "f".into(),
+                line: 1,
+            };
+            let object = (&object).into();
+            let input = Input {
+                manifests: Vec::from_iter(has_it.then_some(Manifest { object, origin })),
+                ..Input::default()
+            };
+            Bundle::resolve(input, &record, &catalog, &Options::of(Command::Apply))
+        };
+        let live = Live {
+            resource: crate::model::Resource::clone(resource).into(),
+            metadata: Metadata::of(&json!({"metadata": metadata})),
+            detail: None,
+        };
+        let live = [(resource.object("n", "a").key(), live)].into();
+        let stored = [bundle(is_stored)];
+        let takeover = HelmImport::of("r", &stored, &bundle(is_wanted), &live, &record);
+        takeover.entries.first().map(|entry| entry.hook)
+    }
+
+    #[test]
+    fn only_what_is_the_releases_is_taken() {
+        let marks = |name, namespace| json!({"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace});
+        let labelled = |id| json!({"annotations": marks("r", "n"), "labels": {"key": id}});
+        let hook = |manager, release| json!({"annotations": {HOOK: "test"}, "labels": {"app.kubernetes.io/instance": release}, "managedFields": [{"manager": manager}]});
+        let mut recorded = json!({"annotations": marks("r", "n")});
+        recorded["annotations"]["earmark.dev/record"] = json!("n/other");
+        for (metadata, is_stored, is_wanted, expected) in [
+            (labelled("r.n"), true, false, Some(false)),
+            (labelled("id"), false, true, Some(false)),
+            (labelled("other"), true, true, None),
+            (recorded, true, true, None),
+            (json!({"annotations": marks("q", "n")}), true, true, None),
+            (json!({"annotations": marks("r", "m")}), true, true, None),
+            (json!({}), true, true, Some(false)),
+            (json!({}), true, false, None),
+            (json!({}), false, true, None),
+            (hook("helm", "r"), true, false, Some(true)),
+            (hook("helm", "r"), false, true, Some(true)),
+            (hook("helm", "q"), false, true, None),
+            (hook("kubectl", "r"), false, true, None),
+        ] {
+            let case = format!("{metadata} {is_stored} {is_wanted}");
+            assert_eq!(taken(metadata, is_stored, is_wanted), expected, "{case}");
+        }
+    }
+}

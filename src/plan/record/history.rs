@@ -1,0 +1,306 @@
+//! What goes into a revision, which ones are kept, and which one a rollback goes to.
+
+use std::{
+    borrow::Borrow,
+    collections::{HashMap, HashSet},
+};
+
+use crate::{
+    model::{
+        Failure, Manifest, ObjectExt, Origin, Packed, Reason,
+        record::{Outcome, Record},
+        revision::{Revision, RevisionInfo},
+    },
+    plan::{
+        Plan,
+        bundle::{Bundle, Input},
+        options::{Command, DEFAULT_HISTORY, HookChoice, Options},
+        record::instance::Instance,
+        write::{manifest, step::Intent},
+    },
+};
+
+/// How many revisions to keep, or 0 to store none and remove none. An apply without `--history`
+/// removes none that the last limit kept.
+pub fn limit(record: &Record, options: &Options) -> usize {
+    let last = record.history_limit.unwrap_or(DEFAULT_HISTORY);
+    options.history.unwrap_or(match options.command {
+        Command::Apply => last.max(DEFAULT_HISTORY),
+        _ => last,
+    })
+}
+
+/// `delete` takes its hooks from the revision, so without one they would never run.
+pub fn without_delete_hooks(cause: impl std::fmt::Display) -> Failure {
+    Failure::bad_input(format!(
+        "the bundle has delete hooks, and they cannot be stored: {cause}. With --no-hooks it is applied all the same"
+    ))
+}
+
+pub fn check_delete_hooks(
+    bundle: &Bundle,
+    record: &Record,
+    options: &Options,
+) -> Result<(), Failure> {
+    if options.is_stored || options.hooks == HookChoice::Never {
+        return Ok(());
+    }
+    for wanted in bundle.delete_hooks() {
+        if limit(record, options) == 0 {
+            return Err(without_delete_hooks("--history 0 stores no revision"));
+        } else if is_far_secret(&wanted.manifest, &record.namespace) {
+            let cause = "a revision holds no Secret of another namespace";
+            return Err(without_delete_hooks(cause).about(&wanted.object));
+        }
+    }
+    Ok(())
+}
+
+/// Whether this run is to store a revision.
+pub fn is_due(plan: &Plan, record: &Record, options: &Options) -> bool {
+    let is_current = record
+        .current_revision()
+        .is_some_and(|last| last.outcome == Outcome::Succeeded);
+    let runs_hooks = plan.steps.iter().any(|step| step.hook.is_some());
+    options.command.applies()
+        && limit(record, options) > 0
+        && (plan.changes || runs_hooks || !is_current || options.command != Command::Apply)
+}
+
+/// Whether planning needs the last revision that succeeded: for a member that this run may leave as
+/// it is, or to compare a hook Secret's values.
+pub fn needs_previous(bundle: &Bundle, options: &Options) -> bool {
+    let is_partial = !options.prune
+        || options.create_only
+        || !(options.kinds.only.is_empty() && options.kinds.skip.is_empty());
+    options.command.applies()
+        && (is_partial
+            || options.command != Command::Apply
+            || bundle
+                .hooks
+                .iter()
+                .any(|wanted| wanted.object.group_kind().is_secret()))
+}
+
+/// Every member's manifest, and the hooks. A member that this run leaves alone gets the manifest of
+/// the previous revision, if that is the one last written.
+pub fn revision<'a>(
+    plan: &'a Plan,
+    bundle: &'a Bundle,
+    instance: &Instance,
+    previous: Option<&'a Revision>,
+) -> Revision<&'a Packed> {
+    let is_written = |intent: &Intent, manifest| match intent {
+        Intent::NotOwned(_) | Intent::Fail(_) => false,
+        Intent::Skip(_) => manifest::is_create_only(manifest),
+        _ => true,
+    };
+    let plain = (plan
+        .steps
+        .iter()
+        .filter(|step| step.hook.is_none() && step.wanted.origin.is_some()))
+    .filter(|step| is_written(&step.intent, step.wanted.manifest.head()));
+    let own = plain.map(|step| &step.wanted).chain(&bundle.hooks);
+    let mut revision = Revision {
+        manifests: own.clone().map(|wanted| &wanted.manifest).collect(),
+        spared: Vec::new(),
+    };
+    let removal = &plan.removal;
+    let dropped = (removal.deletions.iter().map(|deletion| &deletion.live))
+        .chain(removal.kept.iter().map(|(live, _)| live));
+    let implied = plan
+        .steps
+        .iter()
+        .filter(|step| step.wanted.origin.is_none())
+        .map(|step| &step.wanted);
+    let settled: HashSet<_> = (own.chain(implied).map(|wanted| wanted.object.key()))
+        .chain(dropped.map(|live| live.key()))
+        .chain(removal.forgotten.iter().cloned())
+        .collect();
+    let earlier = previous.iter().flat_map(|previous| &previous.manifests);
+    let earlier: HashMap<_, _> = earlier
+        .map(|manifest| (manifest.head().reference().key(), manifest))
+        .collect();
+    for (key, entry) in instance
+        .inventory
+        .iter()
+        .filter(|(key, entry)| !settled.contains(key) && !entry.hook)
+    {
+        let carried = earlier.get(key).copied();
+        let is_last_written = |manifest: &&Packed| {
+            manifest::is_same_digest(&entry.digest, &manifest::digest(&mut manifest.open()))
+        };
+        // A Secret's digest leaves out its values, which a run that failed since may have changed.
+        let record = &instance.record;
+        let is_sure =
+            !key.kind.is_secret() || record.current_revision() == record.last_good_revision();
+        match carried.filter(|manifest| is_sure && is_last_written(manifest)) {
+            Some(manifest) => revision.manifests.push(manifest),
+            None => revision.spared.push(entry.object.clone()),
+        }
+    }
+    without_far_secrets(revision, &instance.record.namespace)
+}
+
+fn is_far_secret(manifest: &Packed, home: &str) -> bool {
+    manifest.head().group_kind().is_secret() && manifest.head().namespace() != home
+}
+
+/// Other people may read the Secrets of the record's namespace, so a revision only names a Secret
+/// from another one. A rollback leaves that Secret as it is.
+pub fn without_far_secrets<M: Borrow<Packed>>(
+    mut revision: Revision<M>,
+    home: &str,
+) -> Revision<M> {
+    let far =
+        (revision.manifests).extract_if(.., |manifest| is_far_secret((*manifest).borrow(), home));
+    (revision.spared).extend(far.map(|manifest| manifest.borrow().head().reference()));
+    revision
+}
+
+pub fn next_number(record: &Record) -> u64 {
+    record
+        .revisions
+        .last()
+        .map_or(1, |last| last.revision.saturating_add(1))
+}
+
+/// Lists a revision whose pieces have been stored.
+pub fn open(
+    record: &mut Record,
+    options: &Options,
+    chart: String,
+    by: String,
+    pieces: usize,
+    time: jiff::Timestamp,
+) {
+    record.ahead_of_history = false;
+    record.revisions.push(RevisionInfo {
+        revision: next_number(record),
+        outcome: Outcome::Unfinished,
+        by,
+        time,
+        chart,
+        note: options.note.clone(),
+        rollback_to: match options.command {
+            Command::Rollback(target) => Some(target),
+            _ => None,
+        },
+        pieces,
+    });
+}
+
+/// Notes how the run's revision ended, if it has one. Drops all but the last few, the last that
+/// succeeded and a rollback's target. Returns whether there may be Secrets of dropped ones to remove.
+pub fn close(
+    record: &mut Record,
+    options: &Options,
+    has_revision: bool,
+    has_succeeded: bool,
+) -> bool {
+    if let Some(info) = record.revisions.last_mut().filter(|_| has_revision) {
+        info.outcome = if has_succeeded {
+            Outcome::Succeeded
+        } else {
+            Outcome::Failed
+        };
+    }
+    if options.command.deletes() && has_succeeded {
+        clear(record);
+        return true;
+    }
+    let limit = limit(record, options);
+    if options.command.applies() && has_succeeded {
+        record.last_success_is_unstored = Some(
+            record
+                .current_revision()
+                .is_none_or(|info| info.outcome != Outcome::Succeeded),
+        );
+    }
+    if !options.command.applies() || limit == 0 {
+        return false;
+    }
+    let count = record.revisions.len();
+    let needed = [
+        record.last_good_revision().map(|info| info.revision),
+        record.going_back_to,
+    ];
+    let mut age = count;
+    record.revisions.retain(|info| {
+        age -= 1;
+        age < limit || needed.contains(&Some(info.revision))
+    });
+    record.revisions.len() < count
+}
+
+/// Forgets every revision, and the delete hooks with them.
+pub fn clear(record: &mut Record) {
+    record.revisions.clear();
+    record.has_delete_hooks = Some(false);
+}
+
+/// Revision `number`, which the user named.
+pub fn find(record: &Record, number: u64) -> Result<&RevisionInfo, Failure> {
+    let found = record.revisions.iter().find(|info| info.revision == number);
+    found.ok_or_else(|| no_such_revision(record, &format!("revision {number}")))
+}
+
+/// The last revision that succeeded, unless a later apply succeeded and stored none.
+pub fn last_success<'a>(record: &'a Record, purpose: &str) -> Result<&'a RevisionInfo, Failure> {
+    let found = record.last_good_revision();
+    if found.is_some() && record.last_success_is_unstored == Some(true) {
+        let cause = format!(
+            "the last apply of {} that succeeded stored no revision {purpose}, and an older one would undo it: apply once so that one is stored",
+            record.instance
+        );
+        return Err(Failure::refusal(Reason::NotFound, cause));
+    }
+    found.ok_or_else(|| no_such_revision(record, &format!("revision {purpose}")))
+}
+
+/// The revision that an earlier rollback did not reach, or else the last that succeeded before the
+/// current one.
+pub fn rollback_target(record: &Record) -> Result<&RevisionInfo, Failure> {
+    if let Some(number) = record.going_back_to {
+        return find(record, number);
+    }
+    let current = record.current_revision().map(|info| info.revision);
+    let mut earlier = record
+        .revisions
+        .iter()
+        .filter(|info| Some(info.revision) != current);
+    let found = earlier.rfind(|info| info.outcome == Outcome::Succeeded);
+    found.ok_or_else(|| no_such_revision(record, "earlier revision that succeeded"))
+}
+
+pub fn no_such_revision(record: &Record, what: &str) -> Failure {
+    let (id, namespace) = (&record.instance, &record.namespace);
+    let cure = match record.revisions.is_empty() {
+        true => "an apply stores one, unless it has --history 0 or no right to Secrets".to_owned(),
+        false => format!("see `earmark history {id} -n {namespace}`"),
+    };
+    Failure::refusal(Reason::NotFound, format!("{id} has no {what}: {cure}"))
+}
+
+/// A revision as the input of a run.
+pub fn input(revision: Revision, info: &RevisionInfo) -> Input {
+    let file: std::sync::Arc<str> = format!("revision {}", info.revision).into();
+    let manifest = |(object, line)| Manifest {
+        object,
+        origin: Origin {
+            file: file.clone(),
+            line,
+        },
+    };
+    Input {
+        manifests: revision
+            .manifests
+            .into_iter()
+            .zip(1..)
+            .map(manifest)
+            .collect(),
+        spared: revision.spared,
+        chart: info.chart.clone(),
+        ..Input::default()
+    }
+}

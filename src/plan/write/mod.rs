@@ -1,0 +1,9 @@
+//! The objects that a run writes: whose they are, what to do with each, and in which order.
+
+pub mod intent;
+pub mod manifest;
+pub mod namespaces;
+pub mod order;
+pub mod ownership;
+pub mod step;
+pub mod steps;

@@ -1,0 +1,152 @@
+//! One write of a plan, and what it is to do given the live object.
+
+use std::sync::Arc;
+
+use crate::{
+    model::{
+        Failure, ObjectRef,
+        record::{Entry, Fingerprint, Order},
+    },
+    plan::{
+        bundle::Wanted,
+        event::{Action, Effect, Event},
+        hooks::annotations::HookRun,
+        options::Options,
+        record::instance::Instance,
+        write::{manifest, order},
+    },
+};
+
+#[derive(Clone)]
+pub struct Step {
+    pub wanted: Arc<Wanted>,
+    pub hook: Option<HookRun>,
+    pub intent: Intent,
+    pub order: Order,
+    /// The positions of the steps that must be ready first.
+    pub needs: Vec<usize>,
+    /// A hook of this run writes the same object first, so the intent will be out of date.
+    pub follows_its_twin: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Intent {
+    Create,
+    /// Create, once the terminating object with this UID has gone.
+    CreateAfterDeletion(String),
+    Update(Current),
+    /// A hook: delete the one that is there, then create.
+    RecreateHook(Current),
+    /// It is as the last apply of this manifest left it.
+    Unchanged(Current),
+    /// A Job that ran, and that its TTL removed.
+    Expired,
+    /// A member that is left as it is, for this reason.
+    Skip(&'static str),
+    /// Someone else's, and used as it is, for this reason.
+    NotOwned(String),
+    /// It cannot be judged before its turn.
+    Undecided,
+    /// A rollback cannot bring it back, and goes on with the others.
+    Fail(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Current {
+    pub uid: String,
+    pub seen: Fingerprint,
+    pub fields: Fields,
+    /// It carries another ID.
+    pub moves: bool,
+    /// A create or a replace wrote some of earmark's fields, so an apply would not remove them.
+    pub was_replaced: bool,
+    /// The warnings of what people added to it.
+    pub edits: Vec<String>,
+}
+
+/// Who owns the fields that the manifest sets. One that is dropped later goes only if earmark alone does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fields {
+    Ours,
+    /// Another tool, which wrote a manifest: earmark takes all of its fields.
+    Deployed,
+    /// A writer that also owns what controllers filled in, as a restore from backup does. Taking its
+    /// fields would reset an autoscaler's replicas or unbind a claim, so it only loses them.
+    Mixed,
+}
+
+impl Step {
+    pub fn new(wanted: Arc<Wanted>, hook: Option<HookRun>) -> Self {
+        Self {
+            order: order::usual(&wanted.object.group_kind()),
+            wanted,
+            hook,
+            intent: Intent::Undecided,
+            needs: Vec::new(),
+            follows_its_twin: false,
+        }
+    }
+
+    pub fn object(&self) -> &ObjectRef {
+        &self.wanted.object
+    }
+
+    /// What the record holds once the object is stored.
+    pub fn entry(
+        &self,
+        uid: &str,
+        seen: Fingerprint,
+        instance: &Instance,
+        options: &Options,
+    ) -> Entry {
+        Entry {
+            uid: uid.to_owned(),
+            digest: instance.digest(&self.wanted, options),
+            seen: Some(seen),
+            expires: manifest::expires(&self.wanted.manifest),
+            hook: self.hook.as_ref().is_some_and(|run| !run.is_twin),
+            ..Entry::new(self.object().clone(), self.order)
+        }
+    }
+
+    /// An update with the manifest last written changes something only if the object has drifted.
+    pub fn surely_changes(&self, instance: &Instance, options: &Options) -> bool {
+        let entry = instance.inventory.get(&self.object().key());
+        let digest = instance.digest(&self.wanted, options);
+        match self.intent {
+            Intent::Update(_) | Intent::Undecided => {
+                entry.is_none_or(|entry| entry.digest != digest)
+            }
+            _ => self.intent.writes(),
+        }
+    }
+}
+
+impl Intent {
+    pub fn writes(&self) -> bool {
+        !matches!(
+            self,
+            Self::Unchanged(_) | Self::Expired | Self::Skip(_) | Self::NotOwned(_) | Self::Fail(_)
+        )
+    }
+
+    /// What becomes of an object that is not written.
+    pub fn outcome(&self, step: &Step, instance: &Instance, options: &Options) -> Option<Event> {
+        let (action, why, effect) = match self {
+            Self::Unchanged(Current { uid, seen, .. }) => {
+                let entry = step.entry(uid, seen.clone(), instance, options);
+                (Action::Unchanged, "", Effect::Stored(entry.into()))
+            }
+            Self::Expired => (
+                Action::Unchanged,
+                "it has run, and its TTL removed it",
+                Effect::None,
+            ),
+            Self::Skip(why) => (Action::Skipped, *why, Effect::None),
+            Self::NotOwned(why) => (Action::Skipped, why.as_str(), Effect::Forgotten),
+            Self::Fail(failure) => return Some(Event::failed(step.object(), failure.clone())),
+            _ => return None,
+        };
+        Some(Event::new(step.object(), action, why, effect))
+    }
+}
