@@ -124,8 +124,8 @@ fn an_applied_instance_copies_to_another_namespace_and_id() {
     );
     cluster.delete(&path("v1", "configmaps", &ns, "settings"));
     export("")
-        .ok()
-        .stderr_has(&format!("left out ConfigMap {ns}/settings: it is missing"));
+        .code(1)
+        .stderr_has(&format!("ConfigMap {ns}/settings: it is missing"));
 }
 
 #[test]
@@ -141,9 +141,11 @@ fn an_instance_that_kubectl_made_copies_too() {
 
     let editor = cluster.token_user();
     cluster.grant(&editor, "edit", &ns);
-    let partial = editor.earmark(format!("export {ns} -n {ns}")).ok();
+    let export = || editor.earmark(format!("export {ns} -n {ns}"));
+    export().args("--only-kinds deploy,services").ok();
+    let partial = export().code(1);
     partial
-        .stderr_has("left out what you may not list")
+        .stderr_has("you may not list")
         .stdout_has("kind: Deployment");
     assert!(
         output.stdout.contains("kind: RoleBinding")
@@ -249,8 +251,6 @@ fn a_failed_list_gives_no_bundle_and_a_pruned_sets_claim_stays_out() {
         .stderr_has("may not list Secret");
     assert_eq!(contents(&partial.json()), "ConfigMap/settings");
     relay.earmark(&export).args("--skip-kinds secrets").ok();
-    cluster.delete(&path("v1", "configmaps", &ns, "settings"));
-    cluster.earmark(&export).code(1).stderr_has("it is missing");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod bundles;
 mod crds;
+mod kills;
 mod refusals;
 mod render;
 mod takeover;
