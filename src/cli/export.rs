@@ -5,7 +5,11 @@ use super::{
     output::{self, ManifestFormat},
 };
 use crate::{
-    inspect::{export::export, survey::Query},
+    cluster::Cluster,
+    inspect::{
+        export::export,
+        survey::{self, Query},
+    },
     model::{InstanceId, Kind, ObjectExt},
 };
 
@@ -32,7 +36,10 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
-        let session = globals.session().await?;
+        let find_record = async |cluster: &Cluster, namespace: &str| {
+            survey::find_record(cluster, namespace, &self.id, self.all_namespaces).await
+        };
+        let (session, record) = globals.session_and(find_record).await?;
         let query = Query {
             id: &self.id,
             namespace: &session.namespace,
@@ -44,6 +51,7 @@ impl Args {
             &session.cluster,
             &session.catalog,
             &query,
+            record,
             &session.settings,
             &filter,
         )

@@ -122,7 +122,8 @@ impl Globals {
 
     /// A client that prints the API server's warnings.
     pub async fn cluster(&self) -> Result<Cluster, Failure> {
-        Ok(self.connection()?.open().await?.warning_to(output::warning))
+        let cluster = self.connection()?.open().await?;
+        Ok(cluster.multiplexing().warning_to(output::warning))
     }
 
     /// `-n`, if it was given.
@@ -148,17 +149,34 @@ impl Globals {
     }
 
     pub async fn session(&self) -> Result<Session, Failure> {
+        let (session, ()) = self.session_and(async |_, _| ()).await?;
+        Ok(session)
+    }
+
+    /// Runs `read` beside discovery and the reading of the settings, which saves a round trip.
+    /// `read` is given the cluster and the namespace.
+    pub async fn session_and<T>(
+        &self,
+        read: impl AsyncFnOnce(&Cluster, &str) -> T,
+    ) -> Result<(Session, T), Failure> {
         let given = self.given_settings()?;
         let cluster = self.cluster().await?;
-        let (catalog, stored) = futures::join!(cluster.discover(), cluster.stored_settings());
-        let (catalog, stored) = (catalog?, stored?);
-        Ok(Session {
+        let namespace = self.namespace(&cluster);
+        let (catalog, stored, result) = futures::join!(
+            cluster.discover(),
+            cluster.stored_settings(),
+            read(&cluster, &namespace),
+        );
+        let catalog = catalog?;
+        let stored = stored?;
+        let session = Session {
             catalog,
             is_installed: stored.is_some(),
             settings: given.over(stored.unwrap_or_default()).resolve(),
-            namespace: self.namespace(&cluster),
+            namespace,
             cluster,
-        })
+        };
+        Ok((session, result))
     }
 }
 

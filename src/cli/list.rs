@@ -10,11 +10,11 @@ use super::{
     table::{self, plain},
 };
 use crate::{
-    cluster::Gaps,
+    cluster::{Cluster, Gaps},
     health::State,
     inspect::list::{self, Summary},
     model::Failure,
-    store::record::Operation,
+    store::record::{self, Operation},
 };
 
 const EXAMPLES: &str = "\
@@ -110,21 +110,25 @@ impl Args {
     }
 
     async fn look(&self, globals: &Globals) -> Result<(Vec<Summary>, Gaps), Failure> {
-        let session = globals.session().await?;
-        let namespace = if self.all_namespaces {
-            ""
-        } else {
-            &session.namespace
+        let list_records = async |cluster: &Cluster, namespace: &str| {
+            record::list(cluster, self.scope(namespace)).await
         };
+        let (session, records) = globals.session_and(list_records).await?;
+        let namespace = self.scope(&session.namespace);
         let key = &session.settings.label_key;
         let (mut summaries, gaps) =
-            list::instances(&session.cluster, &session.catalog, namespace, key).await?;
+            list::instances(&session.cluster, &session.catalog, namespace, key, records?).await;
         if let Some(selector) = &self.selector {
             let selected = list::selected(&session.cluster, namespace, selector).await?;
             summaries
                 .retain(|one| selected.contains(&(one.namespace.clone(), one.instance.clone())));
         }
         Ok((summaries, gaps))
+    }
+
+    /// The namespace to list. The empty one stands for all.
+    fn scope<'a>(&self, namespace: &'a str) -> &'a str {
+        if self.all_namespaces { "" } else { namespace }
     }
 }
 

@@ -57,6 +57,7 @@ impl Cluster {
     }
 }
 
+/// kube's types for this refuse `"verbs": null`, which Go writes for an entry without verbs.
 #[derive(Deserialize)]
 struct Groups {
     items: Option<Vec<Group>>,

@@ -2,6 +2,7 @@
 
 use std::{io, pin::Pin, time::Duration};
 
+use backon::{ExponentialBuilder, Retryable};
 use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, TryStreamExt};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
@@ -11,8 +12,10 @@ use crate::model::{Kind, Reason};
 
 /// A longer line comes in pieces of this many bytes.
 const LONGEST_LINE: u64 = 1 << 20;
-const ATTEMPTS: u32 = 3;
-const PAUSE: Duration = Duration::from_millis(250);
+/// A bound on a log's tail, whatever the runtime counts as a line.
+const MOST_TAIL_BYTES: &str = "1048576";
+const RETRIES: usize = 2;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 /// Which part of a log to read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,27 +59,45 @@ impl Cluster {
         options: LogOptions,
     ) -> Result<LogStream, ApiError> {
         let path = log_url(namespace, pod, container, options);
-        let mut attempt = 1;
-        let body = loop {
-            match within(options.timeout, self.open(&path)).await? {
-                Err(error) if error.is_transient() && attempt < ATTEMPTS => {
-                    tokio::time::sleep(PAUSE * attempt).await;
-                    attempt += 1;
-                }
-                opened => break opened?,
-            }
-        };
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(FIRST_PAUSE)
+            .with_max_times(RETRIES);
+        let open = || async { within(options.timeout, self.open(&path)).await? };
+        let body = open.retry(pauses).when(ApiError::is_transient).await?;
         let chunks = body.into_data_stream().map_err(io::Error::other);
         Ok(LogStream {
             body: Box::pin(chunks.into_async_read()),
-            timeout: match options.follow {
-                true => Duration::ZERO,
-                false => options.timeout,
+            timeout: if options.follow {
+                Duration::ZERO
+            } else {
+                options.timeout
             },
         })
     }
 
-    /// It takes no place in the throttle, which a followed log would never give back.
+    /// The last lines that a container wrote, in its latest run or the one before.
+    pub async fn log_tail(
+        &self,
+        namespace: &str,
+        pod: &str,
+        container: &str,
+        previous: bool,
+        lines: usize,
+    ) -> Result<String, ApiError> {
+        let options = LogOptions {
+            previous,
+            tail: Some(lines as u64),
+            ..LogOptions::default()
+        };
+        let path = log_url(namespace, pod, container, options) + "&limitBytes=" + MOST_TAIL_BYTES;
+        let reply = self.get_path(path, "*/*").await?;
+        let text = String::from_utf8_lossy(&reply.body);
+        // The kubelet answers 200 with this when the run's container has been collected.
+        let is_gone = text.starts_with("unable to retrieve container logs for ");
+        Ok(if is_gone { String::new() } else { text.into() })
+    }
+
+    /// A log takes no place in the throttle, which a followed log would never give back.
     async fn open(&self, path: &str) -> Result<kube::client::Body, ApiError> {
         let request = http::Request::get(path).body(kube::client::Body::empty());
         let request =
@@ -107,6 +128,7 @@ fn log_url(namespace: &str, pod: &str, container: &str, options: LogOptions) -> 
         ("tailLines", tail.as_deref().unwrap_or_default()),
         (since_key, &since),
     ];
+    // Names are percent-encoded, so the only question mark starts the query.
     url(Kind::Pod.resource(), namespace, Some(pod), &query).replacen('?', "/log?", 1)
 }
 

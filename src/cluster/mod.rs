@@ -5,6 +5,7 @@ mod connect;
 mod definitions;
 mod discovery;
 mod error;
+mod events;
 mod follow;
 mod gaps;
 mod impersonation;
@@ -15,7 +16,6 @@ mod scan;
 mod settings;
 mod throttle;
 mod transport;
-mod troubles;
 mod verbs;
 
 pub use crate::model::{Catalog, Unresolved};

@@ -9,7 +9,7 @@ use std::{
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::{ApiError, Cluster, Gaps, Shape};
+use super::{ApiError, Cluster, Gaps, Shape, verbs::Select};
 use crate::model::{Failure, Live, ObjectRef, Resource, Stub};
 
 /// For more namespaces than this, one list across all of them is tried first.
@@ -178,7 +178,9 @@ impl Cluster {
 
     /// Whether the whole cluster has so few objects of a kind. False if that cannot be told.
     async fn holds_at_most(&self, resource: &Resource, most: usize) -> bool {
-        let page = self.page::<Stub>(resource, "", "", 1, "").await;
+        let page = self
+            .page::<Stub>(resource, "", Select::Labels(""), 1, "")
+            .await;
         page.is_ok_and(|page| page.remaining().is_some_and(|remaining| remaining < most))
     }
 
@@ -200,7 +202,7 @@ impl Cluster {
         while names.len() > MOST_GETS && !places.is_empty() {
             let limit = (names.len() * (1 + CROWD)).min(super::verbs::PAGE_SIZE);
             let page = match self
-                .page::<T>(resource, namespace, selector, limit, &next)
+                .page::<T>(resource, namespace, Select::Labels(selector), limit, &next)
                 .await
             {
                 Ok(page) => page,

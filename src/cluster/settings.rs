@@ -16,16 +16,16 @@ impl Cluster {
     /// The settings that `install` stored. Every authenticated user may read them, so absent or
     /// forbidden means that earmark is not installed.
     pub async fn stored_settings(&self) -> Result<Option<SettingsLayer>, Failure> {
-        let config_map = self
-            .get_if_allowed(Kind::ConfigMap.resource(), SETTINGS_CONFIG_MAP)
-            .await?;
+        // Reading both at once saves a round trip where earmark is not installed.
+        let (config_map, registration) = futures::join!(
+            self.get_if_allowed(Kind::ConfigMap.resource(), SETTINGS_CONFIG_MAP),
+            self.get_if_allowed(Kind::MutatingWebhooks.resource(), WEBHOOK_CONFIGURATION),
+        );
+        let config_map = config_map?;
         if let Some(config_map) = config_map.as_ref().filter(|live| has_settings(live)) {
             return Self::settings_in(config_map).map(Some);
         }
-        let registration = self
-            .get_if_allowed(Kind::MutatingWebhooks.resource(), WEBHOOK_CONFIGURATION)
-            .await?
-            .unwrap_or_default();
+        let registration = registration?.unwrap_or_default();
         SettingsCopy::recover(&registration, config_map.as_ref())
             .or(config_map)
             .or_else(|| SettingsCopy::from_entries(&registration))

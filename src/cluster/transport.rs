@@ -29,8 +29,13 @@ pub struct Cluster {
     pub(super) longest_outage: Duration,
     pub(super) observed: Arc<Observed>,
     compresses: bool,
+    multiplexes: bool,
     on_warning: WarningSink,
 }
+
+/// Marks a request that may share an HTTP/2 connection with others.
+#[derive(Clone, Copy)]
+pub(super) struct Multiplexed;
 
 pub(super) struct Call<'a> {
     pub method: Method,
@@ -97,6 +102,7 @@ impl Cluster {
             longest_outage: Duration::ZERO,
             observed: Arc::default(),
             compresses,
+            multiplexes: false,
             on_warning: Arc::new(|_| {}),
         }
     }
@@ -123,6 +129,15 @@ impl Cluster {
         (self.on_warning)(text);
     }
 
+    /// A client whose requests share one connection. For a short command, a TLS handshake for each
+    /// parallel request costs more than the requests themselves.
+    pub fn multiplexing(&self) -> Self {
+        Self {
+            multiplexes: true,
+            ..self.clone()
+        }
+    }
+
     /// A client whose requests wait this long for an API server that is away.
     pub fn outlasting(&self, longest_outage: Duration) -> Self {
         Self {
@@ -145,10 +160,12 @@ impl Cluster {
         }
     }
 
-    /// A client that tries each request once, for at most `timeout`.
+    /// A client that tries each request once, for at most `timeout`. It shares no connection, so
+    /// that a time-out closes a dead one: the lock's renewal cannot wait for pings to find that out.
     pub fn impatient(&self, timeout: Duration) -> Self {
         Self {
             retries: 0,
+            multiplexes: false,
             longest_outage: Duration::ZERO,
             request_timeout: timeout,
             ..self.clone()
@@ -245,15 +262,17 @@ impl Cluster {
     }
 
     async fn exchange(&self, call: &Call<'_>) -> Result<(http::response::Parts, Bytes), ApiError> {
-        let request = http::Request::builder()
+        let mut request = http::Request::builder()
             .method(call.method.clone())
             .uri(&call.path)
             .header(header::ACCEPT, call.accept);
         // The API server compresses only what is over 128 KiB, so a small answer costs nothing.
-        let request = match self.compresses && call.method == Method::GET {
-            true => request.header(header::ACCEPT_ENCODING, "gzip"),
-            false => request,
-        };
+        if self.compresses && call.method == Method::GET {
+            request = request.header(header::ACCEPT_ENCODING, "gzip");
+        }
+        if self.multiplexes {
+            request = request.extension(Multiplexed);
+        }
         let request = match &call.body {
             Some((content_type, content)) => request
                 .header(header::CONTENT_TYPE, *content_type)

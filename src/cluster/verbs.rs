@@ -125,6 +125,13 @@ pub enum Propagation {
     Orphan,
 }
 
+/// The selector of a list.
+#[derive(Clone, Copy)]
+pub(super) enum Select<'a> {
+    Labels(&'a str),
+    Fields(&'a str),
+}
+
 #[derive(Deserialize)]
 struct List<T> {
     items: Option<Vec<T>>,
@@ -211,17 +218,32 @@ impl Cluster {
         resource: &Resource,
         namespace: &str,
         selector: &str,
+        keep: impl FnMut(T) -> Option<U>,
+    ) -> Result<Vec<U>, ApiError> {
+        self.list_pages(resource, namespace, Select::Labels(selector), keep)
+            .await
+    }
+
+    pub(super) async fn list_pages<T: Shape, U>(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        selector: Select<'_>,
         mut keep: impl FnMut(T) -> Option<U>,
     ) -> Result<Vec<U>, ApiError> {
-        let (mut kept, mut next, mut restarts) = (Vec::new(), String::new(), 0);
+        let mut kept = Vec::new();
+        let mut next = String::new();
+        let mut restarts = 0;
         let mut limit = match selector {
-            "" => FIRST_UNSELECTED_PAGE,
+            Select::Labels("") => FIRST_UNSELECTED_PAGE,
             _ => PAGE_SIZE,
         };
         loop {
             let page = match self.page(resource, namespace, selector, limit, &next).await {
                 Err(error) if error.is_expired() && restarts < RESTARTS => {
-                    (kept, next, restarts) = (Vec::new(), String::new(), restarts + 1);
+                    kept.clear();
+                    next.clear();
+                    restarts += 1;
                     continue;
                 }
                 page => page?,
@@ -239,14 +261,17 @@ impl Cluster {
         &self,
         resource: &Resource,
         namespace: &str,
-        selector: &str,
+        selector: Select<'_>,
         limit: usize,
         next: &str,
     ) -> Result<Page<T>, ApiError> {
         let limit = limit.to_string();
         let query = [
             ("limit", &*limit),
-            ("labelSelector", selector),
+            match selector {
+                Select::Labels(text) => ("labelSelector", text),
+                Select::Fields(text) => ("fieldSelector", text),
+            },
             ("continue", next),
         ];
         let path = url(resource, namespace, None, &query);
@@ -274,11 +299,7 @@ impl Cluster {
         name: &str,
         resource_version: &str,
     ) -> Result<Vec<Value>, ApiError> {
-        let escaped = name
-            .replace('\\', r"\\")
-            .replace(',', r"\,")
-            .replace('=', r"\=");
-        let selector = format!("metadata.name={escaped}");
+        let selector = field_equals("metadata.name", name);
         let query = [
             ("watch", "true"),
             ("timeoutSeconds", "1"),
@@ -430,6 +451,15 @@ fn as_json_and_yaml(content: &Value) -> String {
         }
     }
     escaped
+}
+
+/// One term of a field selector, in which `value` stays text.
+pub(super) fn field_equals(field: &str, value: &str) -> String {
+    let value = value
+        .replace('\\', r"\\")
+        .replace(',', r"\,")
+        .replace('=', r"\=");
+    format!("{field}={value}")
 }
 
 /// Parameters with an empty value are left out.

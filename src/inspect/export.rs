@@ -36,6 +36,7 @@ pub async fn export(
     cluster: &Cluster,
     catalog: &Catalog,
     query: &Query<'_>,
+    record: Result<Option<Record>, Failure>,
     settings: &Settings,
     filter: &KindFilter,
 ) -> Result<Export, Failure> {
@@ -43,7 +44,7 @@ pub async fn export(
     let down = catalog.groups_down().map(whole_group).collect::<Vec<_>>();
     let known = catalog.all().map(|resource| &**resource).chain(&down);
     filter.check(known).map_err(Failure::bad_input)?;
-    let mut survey = survey::take::<Value>(cluster, catalog, query).await;
+    let mut survey = survey::take_with::<Value>(cluster, catalog, query, record).await;
     let (unknown, ambiguous) = (survey.unknown_instance(query), survey.ambiguous());
     let record = survey.record?;
     let is_wanted = |kind: &GroupKind| {

@@ -16,7 +16,7 @@ use crate::{
     cluster::{Catalog, Cluster, Gaps, Scope},
     health::{State, StorageClasses},
     model::{Failure, Kind, Live, Stub, marks, names::RECORD_LABEL},
-    store::record::{self, Listed, Operation, Record},
+    store::record::{Listed, Operation, Record},
 };
 
 pub struct Summary {
@@ -65,14 +65,14 @@ pub async fn selected(
     }
 }
 
-/// An empty `namespace` is all of them.
+/// An empty `namespace` is all of them. `listed` are the records there.
 pub async fn instances(
     cluster: &Cluster,
     catalog: &Catalog,
     namespace: &str,
     label_key: &str,
-) -> Result<(Vec<Summary>, Gaps), Failure> {
-    let listed = record::list(cluster, namespace).await?;
+    listed: Vec<Listed>,
+) -> (Vec<Summary>, Gaps) {
     let records = listed.iter().flat_map(|listed| &listed.record);
     let namespaces = records.clone().flat_map(survey::namespaces_of);
     let scope = match namespace {
@@ -161,7 +161,7 @@ pub async fn instances(
         }
     }
     summaries.sort_by(|a, b| (&a.namespace, &a.instance).cmp(&(&b.namespace, &b.instance)));
-    Ok((summaries, gaps))
+    (summaries, gaps)
 }
 
 /// Whether `item` has its ID from a Helm release that has gone.

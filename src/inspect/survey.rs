@@ -62,7 +62,17 @@ pub struct Survey<T> {
 }
 
 pub async fn take<T: Detail>(cluster: &Cluster, catalog: &Catalog, query: &Query<'_>) -> Survey<T> {
-    let record = find_record(cluster, query).await;
+    let record = find_record(cluster, query.namespace, query.id, query.everywhere).await;
+    take_with(cluster, catalog, query, record).await
+}
+
+/// For a caller that has the result of [`find_record`] already.
+pub async fn take_with<T: Detail>(
+    cluster: &Cluster,
+    catalog: &Catalog,
+    query: &Query<'_>,
+    record: Result<Option<Record>, Failure>,
+) -> Survey<T> {
     let known = record.as_ref().ok().and_then(Option::as_ref);
     let mut survey = Survey {
         label_key: known.map_or(query.label_key, |one| &one.label_key).into(),
@@ -261,15 +271,20 @@ async fn unlabelled_volume_claims<T: Detail>(
     claims
 }
 
-/// The record in the query's namespace or else, when looking everywhere, the only one of that ID.
-async fn find_record(cluster: &Cluster, query: &Query<'_>) -> Result<Option<Record>, Failure> {
-    let mut stored = record::load(cluster, query.namespace, query.id).await?;
-    if stored.is_none() && query.everywhere {
-        match homes_of(cluster, query.id).await?.as_slice() {
+/// The record in `namespace` or else, when looking everywhere, the only one of that ID.
+pub async fn find_record(
+    cluster: &Cluster,
+    namespace: &str,
+    id: &InstanceId,
+    everywhere: bool,
+) -> Result<Option<Record>, Failure> {
+    let mut stored = record::load(cluster, namespace, id).await?;
+    if stored.is_none() && everywhere {
+        match homes_of(cluster, id).await?.as_slice() {
             [] => {}
-            [home] => stored = record::load(cluster, home, query.id).await?,
+            [home] => stored = record::load(cluster, home, id).await?,
             homes => {
-                let (id, homes) = (query.id, some_of(homes));
+                let homes = some_of(homes);
                 let message = format!("{id} has a record in each of {homes}: choose one with -n");
                 return Err(Failure::new(Reason::Conflict, message));
             }

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod digest;
+pub mod event;
 mod failure;
 mod id;
 mod kind_table;

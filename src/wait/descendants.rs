@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use futures::future::join_all;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
@@ -179,22 +182,8 @@ pub(super) fn selections(tops: &[Value]) -> Vec<(&str, String, bool)> {
 
 /// The server has checked a built-in workload's selector, so its keys and values need no quoting.
 fn expressions(selector: &Value) -> String {
-    let term = |expression: &Value| {
-        let key = expression.text("/key");
-        let values = join(expression.items("/values").iter().filter_map(Value::as_str));
-        match expression.text("/operator") {
-            "In" => format!("{key} in ({values})"),
-            "NotIn" => format!("{key} notin ({values})"),
-            "DoesNotExist" => format!("!{key}"),
-            _ => key.to_owned(),
-        }
-    };
-    let terms: Vec<_> = selector
-        .items("/matchExpressions")
-        .iter()
-        .map(term)
-        .collect();
-    terms.join(",")
+    let selector = LabelSelector::deserialize(selector).unwrap_or_default();
+    Selector::try_from(selector).unwrap_or_default().to_string()
 }
 
 fn join<'a>(values: impl Iterator<Item = &'a str>) -> String {

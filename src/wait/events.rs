@@ -1,6 +1,9 @@
 //! Which of an object's Warning Events still explain something. Events outlive their causes.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+};
 
 use serde_json::Value;
 
@@ -8,7 +11,7 @@ use super::{
     containers::{Container, Problem},
     family::{condition, count},
 };
-use crate::model::{Kind, ObjectExt, ObjectRef};
+use crate::model::{Kind, ObjectExt, ObjectRef, event::last_seen};
 
 /// The most Events that are shown of one object.
 const MOST_SHOWN: usize = 4;
@@ -25,7 +28,7 @@ pub struct Events(HashMap<(String, String, String), Vec<Value>>);
 
 impl Events {
     pub fn new(mut events: Vec<Value>) -> Self {
-        events.sort_by(|a, b| last_seen(b).cmp(last_seen(a)));
+        events.sort_by_cached_key(|event| Reverse(last_seen(event)));
         let mut index = HashMap::<_, Vec<_>>::new();
         for event in events {
             let field = |name| event["involvedObject"].text(name).to_owned();
@@ -53,12 +56,6 @@ impl Events {
     pub fn of(&self, object: &Value) -> Vec<Warning<'_>> {
         self.about(object.reference(), object.uid())
     }
-}
-
-fn last_seen(event: &Value) -> &str {
-    let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime"];
-    let times = times.map(|pointer| event.text(pointer));
-    times.into_iter().max().unwrap_or_default()
 }
 
 /// The latest of each sort.

@@ -135,9 +135,8 @@ async fn class_by_events(cluster: &Cluster, claims: &[&Value]) -> Option<Value> 
         claims.iter().any(|claim| claim.uid() == uid)
     };
     let namespaces: BTreeSet<_> = claims.iter().map(|claim| claim.namespace()).collect();
-    let selector = format!("reason={LATE}");
     for namespace in namespaces {
-        let events = cluster.events(namespace, &selector, &is_about_a_claim);
+        let events = cluster.events(namespace, &[("reason", LATE)], &is_about_a_claim);
         if events.await.is_ok_and(|events| !events.is_empty()) {
             return Some(json!({"volumeBindingMode": LATE}));
         }

@@ -11,7 +11,8 @@ use futures::FutureExt;
 use http::{HeaderName, HeaderValue, Request, Response, StatusCode, Uri, header};
 use hyper::body::Incoming;
 use hyper_rustls::{
-    FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream,
+    DefaultServerNameResolver, FixedServerNameResolver, HttpsConnector, MaybeHttpsStream,
+    ResolveServerName,
 };
 use hyper_util::{
     client::legacy::{
@@ -38,10 +39,13 @@ use super::{
     proxy::{self, Proxy},
     tls, variable,
 };
-use crate::cluster::error::with_causes;
+use crate::cluster::{error::with_causes, transport::Multiplexed};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(30);
+/// An HTTP/2 connection outlives a request that times out, so only pings can find it dead.
+const PING_AFTER: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// To the server or through a proxy, which may have TLS of its own.
 type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
@@ -61,7 +65,8 @@ pub(super) async fn build(profile: &Profile) -> Result<kube::Client, String> {
             variable(name).filter(|_| !profile.is_in_pod)
         })?,
         credentials: Source::of(profile),
-        pool: Mutex::default(),
+        may_use_http2: variable("DISABLE_HTTP2").is_none(),
+        pools: Mutex::default(),
     });
     let has_token = sender.credentials.get(None).await?.authorization.is_some();
 
@@ -132,8 +137,19 @@ struct Sender {
     server_name: Option<ServerName<'static>>,
     proxy: Option<Proxy>,
     credentials: Arc<Source>,
-    /// The open connections, with the certificate that they were opened with.
-    pool: Mutex<Option<(Option<Arc<CertifiedKey>>, Pool)>>,
+    may_use_http2: bool,
+    pools: Mutex<Option<Pools>>,
+}
+
+/// The open connections.
+struct Pools {
+    /// The client certificate that they were opened with.
+    identity: Option<Arc<CertifiedKey>>,
+    /// One HTTP/2 connection, if the server speaks it, for requests that are [`Multiplexed`].
+    shared: Pool,
+    /// HTTP/1.1. A watch or a log would hold one of the shared connection's few streams for long,
+    /// and an unread log would stall the other answers on it.
+    exclusive: Pool,
 }
 
 impl Sender {
@@ -167,15 +183,24 @@ impl Sender {
                 .insert(header::AUTHORIZATION, token.clone());
         }
         let identity = &credential.identity;
-        let mut pool = self.pool.lock().unwrap_or_else(PoisonError::into_inner);
-        pool.take_if(|(shown, _)| {
-            shown.as_ref().map(|key| &key.cert) != identity.as_ref().map(|key| &key.cert)
+        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        pools.take_if(|pools| {
+            pools.identity.as_ref().map(|key| &key.cert) != identity.as_ref().map(|key| &key.cert)
         });
-        let (_, pool) = pool.get_or_insert_with(|| (identity.clone(), self.new_pool(identity)));
-        pool.request(request)
+        let pools = pools.get_or_insert_with(|| Pools {
+            identity: identity.clone(),
+            shared: self.new_pool(identity, &["h2", "http/1.1"]),
+            exclusive: self.new_pool(identity, &[]),
+        });
+        if self.may_use_http2 && request.extensions().get::<Multiplexed>().is_some() {
+            pools.shared.request(request)
+        } else {
+            pools.exclusive.request(request)
+        }
     }
 
-    fn new_pool(&self, identity: &Option<Arc<CertifiedKey>>) -> Pool {
+    /// `protocols` are offered in the TLS handshake. Without an agreement, HTTP/1.1 is spoken.
+    fn new_pool(&self, identity: &Option<Arc<CertifiedKey>>, protocols: &[&str]) -> Pool {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -192,22 +217,21 @@ impl Sender {
             // A resumed session would go on as the former certificate.
             tls.resumption = Default::default();
         }
-        let mut builder = HttpsConnectorBuilder::new()
-            .with_tls_config(tls)
-            .https_or_http();
-        if let Some(name) = self.server_name.clone() {
-            builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
-        }
-        let connector =
-            builder
-                .enable_http1()
-                .wrap_connector(dialer)
-                .map_future(|connecting| async {
-                    let timed = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
-                    timed.unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
-                });
+        tls.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
+        let names: Arc<dyn ResolveServerName + Send + Sync> = match self.server_name.clone() {
+            Some(name) => Arc::new(FixedServerNameResolver::new(name)),
+            None => Arc::new(DefaultServerNameResolver::default()),
+        };
+        let connector = HttpsConnector::new(dialer, tls, false, names);
+        let connector = connector.map_future(|connecting| async {
+            let timed = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
+            timed.unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
+        });
         legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
+            .timer(TokioTimer::new())
+            .http2_keep_alive_interval(PING_AFTER)
+            .http2_keep_alive_timeout(PING_TIMEOUT)
             .build(BoxCloneSyncService::new(connector))
     }
 }

@@ -4,16 +4,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::model::{ObjectExt, ObjectRef};
-
-/// Where an Event says when it last happened. The first that is set counts.
-const TIMES: [&str; 5] = [
-    "/series/lastObservedTime",
-    "/lastTimestamp",
-    "/eventTime",
-    "/firstTimestamp",
-    "/metadata/creationTimestamp",
-];
+use crate::model::{ObjectExt, ObjectRef, event::last_seen};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Event {
@@ -40,9 +31,8 @@ impl Event {
     pub fn of(event: &Value) -> Self {
         let text = |pointer| event.text(pointer).to_owned();
         let count = (event["series"]["count"].as_u64()).or(event["count"].as_u64());
-        let time = TIMES.iter().find_map(|at| event.text(at).parse().ok());
         Self {
-            time: time.unwrap_or_default(),
+            time: last_seen(event),
             r#type: text("/type"),
             reason: text("/reason"),
             object: ObjectRef {
