@@ -12,7 +12,7 @@ use crate::{Plan, cluster};
 
 use Contender::{Earmark, Floor, Helm, Kubectl};
 
-const ROUND_TRIP: Duration = Duration::from_millis(20);
+pub const ROUND_TRIP: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Contender {
@@ -70,7 +70,7 @@ fn warm_up(cluster: &Cluster, user: &User, contenders: &[Contender]) {
 }
 
 /// Paused controllers would never give a namespace what `Cluster::namespace` waits for.
-fn bare_namespace(cluster: &Cluster) -> String {
+pub fn bare_namespace(cluster: &Cluster) -> String {
     let name = unique("bench");
     cluster.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}));
     name

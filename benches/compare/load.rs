@@ -31,6 +31,11 @@ pub struct Timed {
 
 /// Runs a command that must succeed. Unlike `Cmd::ok` it does not poll, so it sees the end at once.
 pub fn timed(command: Cmd) -> Timed {
+    timed_to(0, command)
+}
+
+/// The same for a command that must end with this exit code.
+pub fn timed_to(exit_code: i32, command: Cmd) -> Timed {
     let mut command = command.into_command();
     let start = Instant::now();
     let output = command.output();
@@ -40,7 +45,7 @@ pub fn timed(command: Cmd) -> Timed {
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(
-        output.status.success(),
+        output.status.code() == Some(exit_code),
         "{command:?} failed:\n{stdout}{stderr}"
     );
     Timed { seconds, stdout }

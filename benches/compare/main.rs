@@ -8,6 +8,7 @@ mod applier;
 mod chart;
 mod crowded;
 mod floor;
+mod jobs;
 mod latency;
 mod load;
 mod questions;
@@ -16,6 +17,7 @@ mod reviews;
 mod scale;
 mod workload;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -29,7 +31,7 @@ struct Plan {
     /// What to measure [default: everything]
     groups: Vec<Group>,
     /// Samples for each figure
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, env = "EARMARK_BENCH_ROUNDS", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// Divide every size by this, for a quick look
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=200))]
@@ -37,6 +39,9 @@ struct Plan {
     /// Also run Helm where it is slowest, which no target needs
     #[arg(long)]
     slow_peers: bool,
+    /// The binary that `jobs` and `logs` time, by its absolute path
+    #[arg(long, env = "EARMARK_BENCH_BIN", default_value = support::EARMARK)]
+    earmark: PathBuf,
     /// Cargo passes this, but not under `cargo test --all-targets`
     #[arg(long, hide = true)]
     bench: bool,
@@ -54,6 +59,10 @@ enum Group {
     Latency,
     /// Apply, apply again and delete
     Apply,
+    /// Everyday jobs beside their peers, near and at 20 ms; needs EARMARK_TEST_BUNDLES
+    Jobs,
+    /// `logs` beside kubectl, near and at 20 ms; needs root, for a node
+    Logs,
     /// Apply a chart, beside Helm
     Chart,
     /// Apply across 20 ms of round trip
@@ -115,6 +124,8 @@ fn main() -> ExitCode {
             Group::Memory => reviews::memory(&plan),
             Group::Latency => latency::run(&plan),
             Group::Apply => applier::life_cycle(&plan),
+            Group::Jobs => jobs::run(&plan),
+            Group::Logs => jobs::logs::run(&plan),
             Group::Chart => chart::run(&plan),
             Group::Distant => applier::distant(&plan),
             Group::Status => applier::status(&plan),

@@ -12,6 +12,12 @@ use crate::support::*;
 /// The instance ID, the Helm release, and the value of the objects' label `part-of`.
 pub const ID: &str = "bench";
 
+/// The label that an upgrade adds to every object.
+pub const NEW_LABEL: &str = "chart-version";
+
+/// The kinds, as kubectl takes them.
+pub const PLURALS: &str = "configmaps,secrets,serviceaccounts,services,deployments";
+
 /// API version, kind and plural, in the order in which they take turns.
 const KINDS: [(&str, &str, &str); 5] = [
     ("v1", "ConfigMap", "configmaps"),
@@ -48,7 +54,26 @@ pub struct Workload {
 
 impl Workload {
     pub fn new(user: &User, count: usize) -> Self {
-        let objects: Vec<_> = (0..count - count % KINDS.len()).map(object).collect();
+        Self::of(user, (0..count - count % KINDS.len()).map(object).collect())
+    }
+
+    /// The same objects, each with [`NEW_LABEL`].
+    pub fn next_version(&self, user: &User) -> Self {
+        let mut objects = self.objects.clone();
+        for object in &mut objects {
+            object["metadata"]["labels"][NEW_LABEL] = "two".into();
+        }
+        Self::of(user, objects)
+    }
+
+    /// The API version and the plural of each kind.
+    pub fn collections() -> impl Iterator<Item = (&'static str, &'static str)> {
+        KINDS
+            .into_iter()
+            .map(|(api_version, _, plural)| (api_version, plural))
+    }
+
+    fn of(user: &User, objects: Vec<Value>) -> Self {
         let chart = user.folder();
         let file = chart.join("templates/objects.yaml");
         fs::create_dir(chart.join("templates")).unwrap();

@@ -17,6 +17,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
 
 use super::{User, runtime, tls_acceptor};
@@ -92,7 +93,7 @@ impl HttpRelay {
             requests: Mutex::default(),
         });
         let shared = state.clone();
-        let listener = Listener::start(move |client| {
+        let listener = Listener::start(runtime().handle(), move |client| {
             let (tls, state) = (tls.clone(), shared.clone());
             async move {
                 let client = TokioIo::new(tls.accept(client).await?);
@@ -195,10 +196,15 @@ impl TcpRelay {
 
     /// Adds `round_trip` to each exchange, half in each direction, without limiting throughput.
     pub fn delayed(backends: &[SocketAddr], round_trip: Duration) -> Self {
+        Self::delayed_within(runtime().handle(), backends, round_trip)
+    }
+
+    /// The same in a node's network: `node.network()`.
+    pub fn delayed_within(network: &Handle, backends: &[SocketAddr], round_trip: Duration) -> Self {
         let backends = Arc::new(Mutex::new(backends.to_vec()));
         let answered = Arc::new(AtomicUsize::new(0));
         let (shared, counter) = (backends.clone(), answered.clone());
-        let listener = Listener::start(move |client| {
+        let listener = Listener::start(network, move |client| {
             let (asked, answered) = (AtomicUsize::new(0), counter.clone());
             let mut backends = shared.lock().unwrap();
             let step = backends.len().min(1);
@@ -286,15 +292,15 @@ struct Listener {
 }
 
 impl Listener {
-    fn start<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> Self
+    fn start<F>(network: &Handle, serve: impl Fn(TcpStream) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<(), Error>> + Send + 'static,
     {
-        let listener = runtime()
-            .block_on(TcpListener::bind("127.0.0.1:0"))
-            .unwrap();
+        // A socket is in the network of the thread that opens it.
+        let binding = network.spawn(TcpListener::bind("127.0.0.1:0"));
+        let listener = runtime().block_on(binding).unwrap().unwrap();
         let address = listener.local_addr().unwrap();
-        let task = runtime().spawn(async move {
+        let task = network.spawn(async move {
             let mut connections = JoinSet::new();
             loop {
                 if let Ok((client, _)) = listener.accept().await {
