@@ -15,6 +15,7 @@ mod export;
 mod harness;
 mod inspect;
 mod launcher;
+mod net;
 mod questions;
 mod server;
 mod webhook;
