@@ -68,7 +68,24 @@ impl Executor<'_> {
             || self.removed.needs_record
             || claims.is_err()
             || (has_data && self.instance.head_uid.is_some());
+        if !self.keeps_record && self.instance.head_uid.is_some() {
+            self.keeps_record = self.leaves_a_namespace().await;
+        }
         outcome
+    }
+
+    /// Whether a Namespace of the instance stays for what it holds. Without the record, no later
+    /// `delete` or `gc` would come back for it.
+    async fn leaves_a_namespace(&self) -> bool {
+        let Some(Stage::RemoveRecord(home)) = self.plan.stages.last() else {
+            return self.removed.has_kept_a_namespace;
+        };
+        let home: Vec<_> = home
+            .iter()
+            .map(|at| &self.plan.removal.deletions[*at])
+            .collect();
+        self.removed.has_kept_a_namespace
+            || (!home.is_empty() && !self.check_contents(&home).await.is_empty())
     }
 
     pub fn removes_record(&self) -> bool {

@@ -7,8 +7,13 @@ use serde_json::Value;
 use crate::{
     applier::{claims, context::Context},
     cluster::{Gaps, Scope},
-    model::{Failure, Kind, Live, ObjectRef, Reason, Resource, Trait, record::Class},
-    plan::{options::Options, record::instance::Instance, remove::uses, snapshot::Snapshot},
+    model::{Failure, Kind, Live, ObjectRef, Reason, Resource, Stub, Trait, record::Class},
+    plan::{
+        options::Options,
+        record::instance::Instance,
+        remove::{rivals::Surroundings, uses},
+        snapshot::Snapshot,
+    },
 };
 
 /// Lists what carries the ID in the instance's namespaces and at cluster scope. Without the webhook
@@ -117,5 +122,56 @@ pub async fn related(
         unlisted
             .iter()
             .for_each(|failure| context.warn(&failure.message));
+        snapshot.surroundings = surroundings(context, instance, namespaces, snapshot).await;
+        let failure = snapshot.surroundings.failure.clone();
+        snapshot.incomplete = snapshot.incomplete.take().or(failure);
+    }
+}
+
+/// Reads what could show that an object with the ID is another application's.
+async fn surroundings(
+    context: &Context<'_>,
+    instance: &Instance,
+    namespaces: BTreeSet<String>,
+    snapshot: &Snapshot,
+) -> Surroundings {
+    let (cluster, key, id) = (&context.cluster, &instance.record.label_key, &context.id);
+    let strays = snapshot.related.iter().filter(|near| {
+        near.metadata.label(key) == Some(id.as_str())
+            && near.metadata.controller().is_none()
+            && !near.is_bookkeeping()
+            && !instance.inventory.contains_key(&near.key())
+    });
+    let kinds: Vec<_> = (snapshot.catalog.stored().filter(|own| own.namespaced)).collect();
+    let mut found = Surroundings::default();
+    let mut gaps = Gaps::default();
+    if strays.clone().next().is_some() {
+        let scope = Scope::Namespaces(namespaces.clone());
+        let others = cluster
+            .scan(&kinds, &scope, &format!("{key},{key}!={id}"))
+            .await;
+        found.others = others.partial(&mut gaps);
+        let resource = Kind::Namespace.resource();
+        for name in &namespaces {
+            // Its binding can only make more deletable, so one that cannot be read does no harm.
+            if let Ok(Some(Stub { metadata })) = cluster.get(resource, "", name).await {
+                found.others.push(Live::bare(resource, metadata));
+            }
+        }
+    }
+    if strays.clone().any(|stray| !stray.resource.namespaced) {
+        let carriers = cluster
+            .scan(&kinds, &Scope::Everywhere, &format!("{key}={id}"))
+            .await;
+        for Live { metadata, .. } in carriers.partial(&mut gaps) {
+            if !metadata.is_terminating() && !namespaces.contains(&metadata.namespace) {
+                found.elsewhere.insert(metadata.namespace);
+            }
+        }
+    }
+    Surroundings {
+        failure: gaps.failure(),
+        namespaces,
+        ..found
     }
 }

@@ -8,8 +8,8 @@ use super::{
     output::{self, Colour, Format},
 };
 use crate::{
-    inspect::who::{self, Answer, Manager, Owner, Question, Target, Untagged},
-    model::{Failure, ObjectRef, owners::Tie},
+    inspect::who::{self, Answer, Owner, Question, Target, Untagged},
+    model::{Failure, Manager, ObjectRef, owners::Tie},
     relabel,
 };
 

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     model::{Catalog, Failure, Live, Manifest, ObjectKey, Packed, Reason, revision::Revision},
-    plan::remove::claim_owners::ClaimOwners,
+    plan::remove::{claim_owners::ClaimOwners, rivals::Surroundings},
 };
 
 /// An object, its absence, or why that is unknown.
@@ -26,6 +26,8 @@ pub struct Snapshot {
     pub related: Vec<Live>,
     /// Read only for a removal. The claims and their owners are in `related` too.
     pub claims: ClaimOwners,
+    /// Read only for `--labelled`.
+    pub surroundings: Surroundings,
     /// Whether a list of Pods failed, so that any Pod may use anything.
     pub has_unread_pods: bool,
     /// What the subfolders hold that `-f` passed over. Read only for a prune.

@@ -1,6 +1,5 @@
 //! Whose an object is: its instance, its owners, and the record or tool that manages it.
 
-mod manager;
 mod names;
 mod owners;
 mod target;
@@ -8,11 +7,11 @@ mod target;
 mod tests;
 mod untagged;
 
-pub use self::{manager::Manager, owners::Owner, target::Target, untagged::Untagged};
+pub use self::{owners::Owner, target::Target, untagged::Untagged};
 use crate::{
     cluster::{Catalog, Cluster},
     model::{
-        Failure, Kind, Live, Reason, Settings, Stub,
+        Failure, Kind, Live, Manager, Reason, Settings, Stub,
         names::{RECORD_ANNOTATION, RECORD_LABEL},
     },
     store::record::{self, Record},

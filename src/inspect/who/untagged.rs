@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::{manager::Manager, owners::Owner};
+use super::owners::Owner;
 use crate::{
     model::{
-        Kind, Live, Settings, is_namespace_default,
+        Kind, Live, Manager, Settings, is_namespace_default,
         names::{ALWAYS_EXEMPT_NAMESPACES, AUTO_LABEL, OWNERS_LABEL},
         owners::Tie,
     },

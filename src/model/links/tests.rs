@@ -75,10 +75,9 @@ fn what_only_looks_like_a_child_names_no_parent() {
     #[rustfmt::skip]
     let others = [
         labelled("v1", "Service", json!({"cluster-name": "prod"})),
-        labelled("acid.zalan.do/v1", "postgresql", zalando.clone()),
+        labelled("acid.zalan.do/v1", "postgresql", zalando),
         labelled("kafka.strimzi.io/v1beta2", "KafkaTopic", json!({"strimzi.io/cluster": "bus"})),
         labelled("v1", "Service", json!({"gateway.envoyproxy.io/owning-gateway-name": "edge"})),
-        object("v1", "Pod", json!({"metadata": {"labels": zalando, "ownerReferences": [{"controller": true}]}})),
         object("v1", "Secret", json!({"metadata": {"annotations": {"cert-manager.io/certificate-name": "../secrets/x"}}})),
     ];
     for other in others {

@@ -68,11 +68,8 @@ impl<'a> Stored<'a> {
         }
     }
 
-    /// The parent that it names by a link. A controller leaves a link no say.
+    /// The parent that it names by a link.
     pub fn linked_parent(&self, added: &[Link]) -> Option<Parent> {
-        if self.metadata.controller().is_some() {
-            return None;
-        }
         links::parent_of(self.kind.pair(), &self.metadata.namespace, self, added)
     }
 }

@@ -5,11 +5,14 @@ use std::collections::HashSet;
 
 use crate::{
     model::{
-        Catalog, GroupKind, Kind, Live, OwnerReference, names::RECORD_LABEL, namespace_defaults,
-        record::Record, some_of,
+        Catalog, GroupKind, Kind, Live, OwnerReference, Trait, marks, names::RECORD_LABEL,
+        namespace_defaults, record::Record, some_of,
     },
     plan::remove::{collector, kept::Kept, progress::RemovalProgress},
 };
+
+/// Kyverno marks the original of its clones too.
+const KYVERNO_SOURCE_LABEL: &str = "generate.kyverno.io/clone-source";
 
 /// Deleting a Namespace or CRD deletes all that it holds, so it goes only if that would go anyway.
 /// Likewise a volume, which holds its claim's data.
@@ -38,13 +41,21 @@ pub fn check_empty(
         .filter(|held| !removed.kept.contains(held.uid()));
     collector::add_descendants(&mut following, unprotected.map(|held| &held.metadata));
     let defaults = namespace_defaults(held.iter().copied());
+    // A policy keeps its original in another namespace, unless it is a claim, whose data are its own.
+    let is_a_clone = |held: &Live| {
+        container.kind() == Kind::Namespace
+            && marks::is_clone(&held.metadata)
+            && held.metadata.label(KYVERNO_SOURCE_LABEL).is_none()
+            && !held.kind().has(Trait::HoldsData)
+    };
     let is_incidental = |held: &Live| match held.metadata.label(RECORD_LABEL) {
         // Another instance's lock means that its objects are about to come.
         Some(id) => id == record.instance.as_str() && held.metadata.namespace == record.namespace,
         // A leader's Lease means nothing once its Pods are gone.
         None => {
             held.kind() == Kind::Lease
-                || (defaults.contains(held.uid()) && is_unclaimed(held, record))
+                || ((defaults.contains(held.uid()) || is_a_clone(held))
+                    && is_unclaimed(held, record))
         }
     };
     let stays = |held: &&&Live| {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    model::{Kind, Live, record::Order},
+    model::{Kind, Live, Manager, record::Order},
     plan::{
         hooks::annotations::{Hook, Occasion},
         write::order,
@@ -33,6 +33,8 @@ pub struct Deletion {
     pub order: Order,
     /// The UIDs that must have gone first. If one stays, so does this.
     pub after: Vec<String>,
+    /// The tool that manages an object which goes for its label.
+    pub manager: Option<Manager>,
 }
 
 impl Deletion {
@@ -53,6 +55,7 @@ impl Deletion {
             },
             reason,
             after: Vec::new(),
+            manager: None,
         }
     }
 

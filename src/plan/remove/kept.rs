@@ -39,6 +39,10 @@ const KEEP_MARKS: [(&str, &str, bool, bool); 11] = [
 pub enum Kept {
     #[error("it may hold data; --volumes deletes it")]
     Data,
+    #[error(
+        "only a link ties it to the instance, and it may be meant to outlive its parent; --volumes deletes it"
+    )]
+    Linked,
     #[error("others may use it; --crds deletes it")]
     Definition,
     #[error("it is marked {0}: {1}")]

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use crate::{
     model::{
-        Kind, Live, ObjectExt, names::RECORD_ANNOTATION, namespace_defaults, record::Record,
-        some_of,
+        Kind, Live, Manager, ObjectExt, names::RECORD_ANNOTATION, namespace_defaults,
+        record::Record, some_of,
     },
     plan::{
         event::Event,
@@ -15,6 +15,7 @@ use crate::{
             deletion::{DeleteReason, Deletion},
             kept::Kept,
             removal::Removal,
+            rivals::Rivals,
         },
         snapshot::Snapshot,
         trust,
@@ -55,8 +56,11 @@ impl Removal {
         let (controlled, free): (Vec<_>, Vec<_>) = strays
             .into_iter()
             .partition(|stray| stray.metadata.controller().is_some());
+        let (id, settings) = (&record.instance, &instance.settings);
+        let rivals = Rivals::new(id, &snapshot.related, &snapshot.surroundings, settings);
         for stray in free {
-            match other_instance(stray, record, snapshot) {
+            let rival = || rivals.against(stray, options.allow.volumes);
+            match other_instance(stray, record, snapshot).or_else(rival) {
                 None if !options.labelled => self.left_behind.push(stray.reference()),
                 Some(_) if !options.labelled => {}
                 _ if is_provisioned(stray) => {
@@ -67,7 +71,11 @@ impl Removal {
                 }
                 Some(why) => self.keep(stray, why),
                 None => self.consider(
-                    Deletion::new(stray, DeleteReason::Label),
+                    Deletion {
+                        manager: Manager::by_marks(stray, settings)
+                            .or_else(|| Manager::by_hints(stray)),
+                        ..Deletion::new(stray, DeleteReason::Label)
+                    },
                     instance,
                     snapshot,
                     options,

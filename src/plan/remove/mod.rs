@@ -11,6 +11,7 @@ pub mod labelled;
 pub mod progress;
 pub mod prune_limit;
 pub mod removal;
+pub mod rivals;
 pub mod select;
 pub mod set_claims;
 pub mod uses;

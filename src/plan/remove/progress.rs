@@ -30,6 +30,8 @@ pub struct RemovalProgress {
     pub kept_since: Vec<ObjectRef>,
     /// Whether it has kept something that a later delete could remove.
     pub needs_record: bool,
+    /// Whether it has kept a Namespace for what that holds, or may hold.
+    pub has_kept_a_namespace: bool,
     /// What Kubernetes would delete a kept object with, and that object.
     pub takers: HashMap<ObjectKey, String>,
     services: HashSet<ObjectKey>,
@@ -71,10 +73,10 @@ impl RemovalProgress {
         } else {
             Action::Pruned
         };
-        let message = if deletion.reason == DeleteReason::Owner {
-            "it goes with its owner"
-        } else {
-            ""
+        let message = match &deletion.manager {
+            Some(manager) => format!("managed by {manager}"),
+            None if deletion.reason == DeleteReason::Owner => "it goes with its owner".to_owned(),
+            None => String::new(),
         };
         Event::new(
             &deletion.live.reference(),
@@ -88,6 +90,8 @@ impl RemovalProgress {
         self.kept.insert(live.uid().to_owned());
         self.kept_since.push(live.reference());
         self.needs_record |= why.needs_record();
+        self.has_kept_a_namespace |=
+            live.kind() == Kind::Namespace && matches!(why, Kept::Holds(_) | Kept::Unknown(_));
         self.takers
             .extend(uses::taken_with(live).map(|taker| (taker, live.reference().to_string())));
         removal::kept_event(live, why)

@@ -114,14 +114,13 @@ impl Census {
         let mut other_owners = HashMap::<_, Vec<_>>::new();
         let mut linked = HashMap::new();
         for &Place { index, parent, .. } in &places {
-            if parent.is_some() || nodes[index].is_owned() || nodes[index].owner_unread.is_some() {
-                continue;
-            }
+            let node = &nodes[index];
+            let is_free = parent.is_none() && !node.is_owned() && node.owner_unread.is_none();
             for &(tie, owner) in graph.owners(index) {
-                match tie {
-                    Tie::Reference => other_owners.entry(index).or_default().push(owner),
-                    Tie::Link => drop(linked.insert(index, owner)),
-                    _ => {}
+                if tie == Tie::Link {
+                    linked.insert(index, owner);
+                } else if tie == Tie::Reference && is_free {
+                    other_owners.entry(index).or_default().push(owner);
                 }
             }
         }

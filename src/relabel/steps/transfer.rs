@@ -29,7 +29,8 @@ impl Transfer {
         kin: &Kin<'_, 'n>,
         settings: &Settings,
     ) -> Inherited<'n> {
-        let Some(distant) = kin.linked.or(kin.owners) else {
+        let is_free = kin.owner.node.is_none() && !node.is_owned();
+        let Some(distant) = kin.linked.or(kin.owners).filter(|_| is_free) else {
             return kin.owner.clone();
         };
         // Only a controller holds back an object that has an ID, or whose namespace gives one.

@@ -109,7 +109,7 @@ fn a_namespace_with_anothers_object_is_kept() {
         &entry(&report, &home)["message"],
         &format!("it holds ConfigMap {}/theirs", app.ns),
     );
-    assert!(app.has(&theirs) && app.records().is_empty());
+    assert!(app.has(&theirs) && !app.records().is_empty());
 
     app.user.delete(&app.path(&theirs));
     assert_actions(&app.delete().json(), &[(&home, "deleted")]);

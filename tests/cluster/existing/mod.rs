@@ -4,6 +4,7 @@ mod adopt;
 mod agreement;
 mod audit;
 mod guards;
+mod labelled;
 mod operators;
 mod releases;
 pub mod scene;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::{
+use super::{
     InstanceId, Live, Settings, is_kubectl,
     marks::{self, ARGO_CD, Application, Evidence, HELM_HOOK, Rank},
     names::{LAST_APPLIED_ANNOTATION, MANAGED_BY_LABEL},
