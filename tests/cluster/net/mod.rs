@@ -41,7 +41,7 @@ fn seed() -> u64 {
         let seed =
             number_in("EARMARK_TEST_NET_SEED").unwrap_or_else(|| fastrand::u64(..1_000_000_000));
         // Unlike `eprintln!`, this shows for a test that passes too.
-        writeln!(std::io::stderr(), "EARMARK_TEST_NET_SEED={seed}").unwrap();
+        writeln!(std::io::stderr(), "EARMARK_TEST_NET_SEED={seed}").ok();
         seed
     });
     *SEED
