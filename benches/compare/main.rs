@@ -12,6 +12,7 @@ mod jobs;
 mod latency;
 mod load;
 mod questions;
+mod repair;
 mod report;
 mod reviews;
 mod scale;
@@ -75,6 +76,8 @@ enum Group {
     Crowded,
     /// `usage` and `audit --untagged` on ten times the Pods
     Questions,
+    /// The repairer's memory, idle requests and time to mend, on ten times the objects
+    Repair,
     /// Apply with the webhook installed
     Webhook,
 }
@@ -132,6 +135,7 @@ fn main() -> ExitCode {
             Group::Scale => scale::run(&plan),
             Group::Crowded => crowded::run(&plan),
             Group::Questions => questions::run(&plan),
+            Group::Repair => repair::run(&plan),
             Group::Webhook => applier::with_webhook(&plan),
         };
         for row in rows {

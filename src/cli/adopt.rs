@@ -20,7 +20,8 @@ Examples:
 const RELEASE_EXAMPLES: &str = "\
 Examples:
   earmark release web-1 -n shop
-  earmark release web-1 -n shop --restart";
+  earmark release web-1 -n shop --restart
+  earmark release -A --dry-run";
 
 /// Tag what exists in a namespace, or move it from another instance
 #[derive(clap::Args)]
@@ -35,12 +36,16 @@ pub struct Adopt {
     shared: Shared,
 }
 
-/// Take an instance's label off its objects in a namespace
+/// Take an instance's label off its objects, or every label off the cluster's
 #[derive(clap::Args)]
 #[command(after_help = RELEASE_EXAMPLES)]
 pub struct Release {
-    /// The instance that gives them up
-    id: InstanceId,
+    /// The instance that gives them up [default with -A: every instance]
+    #[arg(required_unless_present = "all_namespaces")]
+    id: Option<InstanceId>,
+    /// In every namespace, and at cluster scope
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
     #[command(flatten)]
     shared: Shared,
 }
@@ -67,13 +72,15 @@ struct Shared {
 impl Adopt {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         let (from, to) = (self.from.as_ref(), Some(&self.id));
-        self.shared.run(globals, from, to).await
+        self.shared.run(globals, from, to, false).await
     }
 }
 
 impl Release {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
-        self.shared.run(globals, Some(&self.id), None).await
+        self.shared
+            .run(globals, self.id.as_ref(), None, self.all_namespaces)
+            .await
     }
 }
 
@@ -83,13 +90,17 @@ impl Shared {
         globals: &Globals,
         from: Option<&InstanceId>,
         to: Option<&InstanceId>,
+        everywhere: bool,
     ) -> anyhow::Result<ExitCode> {
         let report = relabelling::run(globals, async |site, namespace| {
             if to.is_some() && !site.has_webhook && !self.restart {
                 output::warning("the webhook is not installed, so new Pods will not get this ID");
             }
+            if everywhere && site.cluster.cluster_mode().await?.auto {
+                output::warning("auto mode is on, and labels marked objects again: `earmark unbind cluster` ends it");
+            }
             let request = Request {
-                namespace,
+                namespace: if everywhere { "" } else { namespace },
                 from,
                 to,
                 selector: self.selector.as_deref(),
@@ -103,7 +114,7 @@ impl Shared {
         })
         .await;
         match self.output {
-            Format::Text => self.print(&report),
+            Format::Text => self.print(&report, everywhere),
             format => relabelling::document(format, to.or(from), self.dry_run, &report)?,
         }
         let mut stale = report.changes.iter();
@@ -126,7 +137,7 @@ impl Shared {
         }
     }
 
-    fn print(&self, report: &Report) {
+    fn print(&self, report: &Report, everywhere: bool) {
         if report.changes.is_empty() {
             if report.failure.is_none() {
                 output::line("nothing to change");
@@ -143,12 +154,17 @@ impl Shared {
             }
             left_at = is_left.then_some(change.depth);
             rows.push([
+                plain(if everywhere {
+                    &change.object.namespace
+                } else {
+                    ""
+                }),
                 plain(format!("{}/{}", change.object.kind, change.object.name)),
                 relabelling::action_cell(change.action),
                 (Colour::Dim, detail(change)),
             ]);
         }
-        table::print(["OBJECT", "ACTION", "DETAIL"], &rows);
+        table::print(["NAMESPACE", "OBJECT", "ACTION", "DETAIL"], &rows);
         let dry_run = if self.dry_run { " (dry run)" } else { "" };
         output::line(&format!("{}{dry_run}", relabelling::tally(&report.changes)));
     }

@@ -6,6 +6,7 @@ use futures::{StreamExt, stream::BoxStream};
 use kube::{
     Api,
     api::{ApiResource, DynamicObject},
+    core::DynamicResourceScope,
     runtime::watcher::{self, Event},
 };
 use serde_json::Value;
@@ -13,7 +14,7 @@ use serde_json::Value;
 use super::{ApiError, Cluster, log_stream::broken};
 use crate::model::Resource;
 
-const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
+pub(super) const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub enum Sighting {
@@ -33,18 +34,7 @@ impl Cluster {
         namespace: &str,
         selector: &str,
     ) -> BoxStream<'static, Sighting> {
-        let version = resource.api_version.rsplit('/').next();
-        let served = ApiResource {
-            group: resource.kind.group.clone(),
-            version: version.unwrap_or_default().to_owned(),
-            api_version: resource.api_version.clone(),
-            kind: resource.kind.kind.clone(),
-            plural: resource.plural.clone(),
-        };
-        let api = match namespace {
-            "" => Api::<DynamicObject>::all_with(self.kube(), &served),
-            _ => Api::namespaced_with(self.kube(), namespace, &served),
-        };
+        let api = self.api::<DynamicObject>(resource, namespace);
         let json = |object| serde_json::to_value(object).ok();
         let sighting = move |event| async move {
             match event {
@@ -63,9 +53,27 @@ impl Cluster {
         let config = watcher::Config::default().labels(selector);
         watcher::watcher(api, config).filter_map(sighting).boxed()
     }
+
+    pub(super) fn api<K>(&self, resource: &Resource, namespace: &str) -> Api<K>
+    where
+        K: kube::Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
+        let version = resource.api_version.rsplit('/').next();
+        let served = ApiResource {
+            group: resource.kind.group.clone(),
+            version: version.unwrap_or_default().to_owned(),
+            api_version: resource.api_version.clone(),
+            kind: resource.kind.kind.clone(),
+            plural: resource.plural.clone(),
+        };
+        match namespace {
+            "" => Api::all_with(self.kube(), &served),
+            _ => Api::namespaced_with(self.kube(), namespace, &served),
+        }
+    }
 }
 
-fn typed(error: &watcher::Error) -> ApiError {
+pub(super) fn typed(error: &watcher::Error) -> ApiError {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     match error {
         InitialListFailed(kube::Error::Api(status))

@@ -24,6 +24,15 @@ use crate::{
 /// Rules read annotations of these domains, besides those of the marks and the links.
 const READ_DOMAINS: [&str; 4] = ["kubernetes.io", "openshift.io", "helm.sh", "earmark.dev"];
 
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    /// Empty for all.
+    pub namespace: &'a str,
+    pub selector: &'a str,
+    /// Whether to read the bodies that matter.
+    pub with_traits: bool,
+}
+
 /// What `keep` returns for each object in `namespace`, or without one for each in the cluster.
 pub async fn everything<T>(
     site: &Site<'_>,
@@ -34,9 +43,13 @@ pub async fn everything<T>(
 ) -> Vec<T> {
     let resources = site.catalog.stored();
     let resources = resources.filter(|resource| resource.namespaced || namespace.is_none());
-    let namespace = namespace.unwrap_or_default();
-    let lists =
-        (resources.clone()).map(|resource| one_kind(site, resource, namespace, with_traits, keep));
+    let query = Query {
+        namespace: namespace.unwrap_or_default(),
+        selector: "",
+        with_traits,
+    };
+    let keep = move |object| Some(keep(object));
+    let lists = (resources.clone()).map(|resource| one_kind(site, resource, query, keep));
     let mut found = Vec::new();
     for (resource, listed) in resources.zip(join_all(lists).await) {
         match listed {
@@ -49,21 +62,28 @@ pub async fn everything<T>(
     found
 }
 
-async fn one_kind<T>(
+pub async fn one_kind<T>(
     site: &Site<'_>,
     resource: &Arc<Resource>,
-    namespace: &str,
-    with_traits: bool,
-    keep: impl Fn(Live<Traits>) -> T,
+    query: Query<'_>,
+    keep: impl Fn(Live<Traits>) -> Option<T>,
 ) -> Result<Vec<T>, ApiError> {
-    let cluster = site.cluster;
-    let kind = &resource.kind;
+    let Query {
+        namespace,
+        selector,
+        with_traits,
+    } = query;
+    let (cluster, kind) = (site.cluster, &resource.kind);
     if with_traits && (has_traits(kind) || owners::has_ties_in_body(kind, &site.settings.links)) {
-        let keep = |object| Some(keep(whole(site, resource, object)));
-        return cluster.list_mapped(resource, namespace, "", keep).await;
+        let keep = |object| keep(whole(site, resource, object));
+        return cluster
+            .list_mapped(resource, namespace, selector, keep)
+            .await;
     }
-    let keep = |stub: Stub| Some(keep(slim(resource, stub.metadata, site.settings)));
-    cluster.list_mapped(resource, namespace, "", keep).await
+    let keep = |stub: Stub| keep(slim(resource, stub.metadata, site.settings));
+    cluster
+        .list_mapped(resource, namespace, selector, keep)
+        .await
 }
 
 pub fn whole(site: &Site<'_>, resource: &Arc<Resource>, object: Value) -> Live<Traits> {

@@ -5,14 +5,16 @@
 //! `sweep` writes the labels, and repeats all this until the webhook has forgotten the old IDs.
 //!
 //! `binding` and `switch` set the contexts that decide the ID of new objects, and `untagged` finds
-//! what has none.
+//! what has none. `repair` audits without end, each time with a narrow `focus`.
 
 pub mod binding;
 mod census;
+mod focus;
 mod listing;
 mod modes;
 mod owner_rights;
 mod probe;
+pub mod repair;
 mod selectors;
 mod steps;
 mod sweep;
@@ -52,8 +54,9 @@ pub enum Progress {
     Settling,
 }
 
-/// `None` is no ID: adopting comes from it, and releasing goes to it.
+/// `None` is no ID: adopting comes from it, and releasing goes to it. Without either, every ID is released.
 pub struct Request<'a> {
+    /// Empty, for a release only: every namespace and the cluster scope.
     pub namespace: &'a str,
     pub from: Option<&'a InstanceId>,
     pub to: Option<&'a InstanceId>,
@@ -62,7 +65,7 @@ pub struct Request<'a> {
     pub mode: Mode,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Mode {
     pub dry_run: bool,
     /// Whether Pods may be replaced: a custom resource that has workloads is labelled, and a
@@ -84,6 +87,7 @@ pub enum Action {
 
 pub struct Change {
     pub object: ObjectRef,
+    pub uid: String,
     /// How many owners it has above it.
     pub depth: usize,
     pub action: Action,
@@ -112,7 +116,7 @@ pub struct Report {
 /// An error means that nothing was written.
 pub async fn transfer(site: &Site<'_>, request: Request<'_>) -> Result<Report, Failure> {
     let Request { namespace, to, .. } = request;
-    if request.from == to {
+    if request.from == to && to.is_some() {
         return Err(Failure::bad_input("--from names the new ID itself"));
     }
     let known = request.kinds.check(site.catalog.all().map(AsRef::as_ref));
@@ -121,13 +125,12 @@ pub async fn transfer(site: &Site<'_>, request: Request<'_>) -> Result<Report, F
         let message = format!("namespace {namespace} is exempt from tagging: choose another");
         return Err(Failure::bad_input(message));
     }
-    let binding = match modes::labels_of(site.cluster, namespace).await {
-        Ok(labels) => labels.binding,
+    let binding = match binding_in_the_way(site, &request).await {
         // The webhook enforces the binding anyway.
         Err(failure) if failure.reason == Reason::Forbidden => None,
-        Err(failure) => return Err(failure),
+        binding => binding?,
     };
-    if let Some(bound) = &binding
+    if let Some((namespace, bound)) = &binding
         && to.map(InstanceId::as_str) != Some(bound)
     {
         let cure = match to {
@@ -138,7 +141,8 @@ pub async fn transfer(site: &Site<'_>, request: Request<'_>) -> Result<Report, F
             format!("namespace {namespace} is bound to instance {bound}: run `{cure}` first");
         return Err(Failure::refusal(Reason::Conflict, message));
     }
-    let scope = Scope::namespace(namespace);
+    let namespace = Some(namespace).filter(|name| !name.is_empty());
+    let scope = namespace.map_or(Scope::Everywhere, Scope::namespace);
     let goal = Goal::Transfer(Transfer {
         from: request.from.cloned(),
         to: to.cloned(),
@@ -149,7 +153,26 @@ pub async fn transfer(site: &Site<'_>, request: Request<'_>) -> Result<Report, F
         kinds: request.kinds,
         is_bound: binding.is_some(),
     });
-    Ok(sweep::run(site, Some(namespace), &goal, request.mode).await)
+    Ok(sweep::run(site, namespace, &goal, request.mode).await)
+}
+
+/// A namespace that the request covers and that is bound, with its ID.
+async fn binding_in_the_way(
+    site: &Site<'_>,
+    request: &Request<'_>,
+) -> Result<Option<(String, String)>, Failure> {
+    if !request.namespace.is_empty() {
+        let labels = modes::labels_of(site.cluster, request.namespace).await?;
+        return Ok(labels.binding.map(|id| (request.namespace.to_owned(), id)));
+    }
+    // After `uninstall`, the bindings are only labels.
+    if !site.has_webhook {
+        return Ok(None);
+    }
+    let namespaces = Modes::read(site.cluster, None).await?.namespaces;
+    let bound = (namespaces.into_iter()).filter_map(|(name, labels)| Some((name, labels.binding?)));
+    let is_released = |id: &str| request.from.is_none_or(|from| from.as_str() == id);
+    Ok(bound.filter(|(_, id)| is_released(id)).min())
 }
 
 /// Without a `namespace`, looks at all of them and at the cluster scope.
@@ -172,6 +195,12 @@ pub async fn audit(
     Ok(report)
 }
 
+/// One audit of the whole cluster by the repairer's rules, which change no ID that anyone gave.
+pub async fn repair_once(site: &Site<'_>) -> Result<Report, Failure> {
+    let goal = Goal::Repair(Modes::read(site.cluster, None).await?, Default::default());
+    Ok(sweep::run(site, None, &goal, Mode::default()).await)
+}
+
 /// The UIDs of what matches now, so that a selector on the instance label itself keeps its meaning.
 async fn matching(
     site: &Site<'_>,
@@ -180,7 +209,9 @@ async fn matching(
     selector: &str,
 ) -> Result<HashSet<String>, Failure> {
     let resources = site.catalog.stored();
-    let resources = resources.filter(|resource| resource.namespaced && kinds.admits(resource));
+    let is_everywhere = matches!(scope, Scope::Everywhere);
+    let resources = resources
+        .filter(|resource| (resource.namespaced || is_everywhere) && kinds.admits(resource));
     let scan = site
         .cluster
         .scan(&resources.collect::<Vec<_>>(), scope, selector)

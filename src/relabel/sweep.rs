@@ -6,10 +6,12 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
+use tokio::time::Instant;
 
 use super::{
-    Action, Change, Mode, Progress, Report, Site,
+    Action, Change, Mode, Modes, Progress, Report, Site,
     census::{Census, Node},
+    focus::Focus,
     steps::{self, Goal, Past, Planner, Step},
     traits::selects_pods,
     write,
@@ -24,41 +26,31 @@ const MOST_SWEEPS: usize = 6;
 /// For a create that the webhook has answered to be stored.
 const IN_TRANSIT: Duration = Duration::from_millis(500);
 
+/// At most 200 writes a second.
+const REPAIR_PAUSE: Duration = Duration::from_millis(5);
+
 struct Run<'a> {
     site: &'a Site<'a>,
     mode: Mode,
+    /// The least time from one write to the next.
+    pause: Duration,
     past: Past,
     changes: BTreeMap<ObjectRef, Change>,
     failures: Vec<Failure>,
 }
 
 pub async fn run(site: &Site<'_>, namespace: Option<&str>, goal: &Goal, mode: Mode) -> Report {
-    let mut run = Run {
-        site,
-        mode,
-        past: Past::default(),
-        changes: BTreeMap::new(),
-        failures: Vec::new(),
-    };
+    let mut run = Run::new(site, mode);
     let mut sweeps = 0;
     loop {
         let mut gaps = Gaps::of(site.catalog);
         let mut census = Census::take(site, namespace, &mut gaps).await;
-        if let Goal::Audit(modes) = goal {
+        if let Goal::Audit(modes) | Goal::Repair(modes, _) = goal {
             census.read_releases(site, namespace, modes).await;
         }
-        let planner = Planner {
-            goal,
-            restart: mode.restart,
-            past: &run.past,
-            settings: site.settings,
-        };
-        let steps = steps::plan(&census, &planner);
-        // What was not listed may hold a selector that a change would break.
-        if let Some(failure) = gaps.failure_among(selects_pods) {
-            run.failures.insert(0, failure);
+        let Some(steps) = run.plan(&census, goal, &gaps) else {
             return run.report(&census, gaps);
-        }
+        };
         let changed_an_owner = run.label(&census, &steps).await;
         sweeps += 1;
         if mode.dry_run || !changed_an_owner {
@@ -86,7 +78,53 @@ pub async fn run(site: &Site<'_>, namespace: Option<&str>, goal: &Goal, mode: Mo
     }
 }
 
-impl Run<'_> {
+/// One sweep of a repair, at a gentle pace. The caller's watches show what it leaves to do.
+pub async fn once(site: &Site<'_>, namespace: Option<&str>, modes: Modes, focus: &Focus) -> Report {
+    let mut run = Run {
+        pause: REPAIR_PAUSE,
+        ..Run::new(site, Mode::default())
+    };
+    let mut gaps = Gaps::default();
+    let mut census = Census::take_focused(site, namespace, focus, &mut gaps).await;
+    if census.needs_releases(site.settings) {
+        census.read_releases(site, namespace, &modes).await;
+    }
+    let goal = Goal::Repair(modes, focus.former_ids.clone());
+    if let Some(steps) = run.plan(&census, &goal, &gaps) {
+        run.label(&census, &steps).await;
+        run.name_holds(&census, &steps);
+        run.failures.extend(gaps.failure());
+    }
+    run.report(&census, gaps)
+}
+
+impl<'a> Run<'a> {
+    fn new(site: &'a Site<'a>, mode: Mode) -> Self {
+        Self {
+            site,
+            mode,
+            pause: Duration::ZERO,
+            past: Past::default(),
+            changes: BTreeMap::new(),
+            failures: Vec::new(),
+        }
+    }
+
+    /// `None` if a list failed that may hold a selector which a change would break.
+    fn plan(&mut self, census: &Census, goal: &Goal, gaps: &Gaps) -> Option<Vec<Step>> {
+        if let Some(failure) = gaps.failure_among(selects_pods) {
+            self.failures.insert(0, failure);
+            return None;
+        }
+        let planner = Planner {
+            goal,
+            restart: self.mode.restart,
+            past: &self.past,
+            settings: self.site.settings,
+        };
+        Some(steps::plan(census, &planner))
+    }
+
     /// Returns whether any of the objects written has descendants, or may get some.
     async fn label(&mut self, census: &Census, steps: &[Step]) -> bool {
         let (site, dry_run) = (self.site, self.mode.dry_run);
@@ -95,6 +133,7 @@ impl Run<'_> {
         let mut due: Vec<_> = steps.iter().filter(is_due).collect();
         due.sort_by_key(|step| step.place.depth);
         let has_children = census.have_children();
+        let pause = self.pause;
         let mut is_stuck = vec![false; census.nodes.len()];
         let (mut done, mut changed_an_owner) = (0, false);
         for level in due.chunk_by(|a, b| a.place.depth == b.place.depth) {
@@ -102,8 +141,16 @@ impl Run<'_> {
                 is_stuck[place.index] = place.parent.is_some_and(|parent| is_stuck[parent]);
             }
             let level = level.iter().filter(|step| !is_stuck[step.place.index]);
+            let mut next_turn = Instant::now();
             let mut writes = stream::iter(level.collect::<Vec<_>>())
-                .map(|&step| async move {
+                .map(|&step| {
+                    next_turn = next_turn.max(Instant::now()) + pause;
+                    (step, next_turn)
+                })
+                .map(|(step, turn)| async move {
+                    if !pause.is_zero() {
+                        tokio::time::sleep_until(turn).await;
+                    }
                     let write = write::step(site, node(step), step);
                     (step, if dry_run { Ok(true) } else { write.await })
                 })
@@ -201,6 +248,7 @@ impl Run<'_> {
         let object = node.item.reference();
         self.changes.entry(object.clone()).or_insert(Change {
             object,
+            uid: node.item.uid().to_owned(),
             depth: step.place.depth,
             action: Action::Unchanged,
             from: node.id(self.site.settings).map(str::to_owned),

@@ -14,7 +14,7 @@ use crate::{
 
 /// Controllers write status all the time, and each such write is a conflict.
 const MOST_ATTEMPTS: usize = 10;
-const NOT_STORED: &str = "an admission webhook or policy changed the label that was sent";
+pub const NOT_STORED: &str = "an admission webhook or policy changed the label that was sent";
 
 /// Writes the label, or for a step that is held the note in its place. False if the object has gone.
 pub async fn step(site: &Site<'_>, node: &Node, step: &Step) -> Result<bool, Failure> {

@@ -16,4 +16,5 @@ mod status;
 
 #[cfg(fuzzing)]
 pub use reviewer::fuzz_review;
-pub use server::{Options, serve};
+pub use server::{Options, serve, serve_admin};
+pub use status::OPEN_METRICS;

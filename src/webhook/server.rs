@@ -100,6 +100,13 @@ pub async fn serve(cluster: Cluster, options: Options) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Answers probes and scrapes for another command that goes on running.
+pub fn serve_admin(addresses: &[SocketAddr], routes: axum::Router) -> Result<(), Failure> {
+    let socket = bind(addresses, "--admin-listen")?;
+    tokio::spawn(Listener::new(routes, None, ADMIN_CONNECTIONS).accept(socket));
+    Ok(())
+}
+
 fn bind(addresses: &[SocketAddr], flag: &str) -> Result<TcpListener, Failure> {
     let mut problem = String::new();
     for &address in addresses {

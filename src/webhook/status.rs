@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 use super::metrics::Metrics;
 use crate::pki::Presented;
 
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// From a Pod's passing its probe to its Service leading to it.
 const ROUTING_DELAY: Duration = Duration::from_secs(2);
 const LONGEST_WAIT_FOR_A_PROBE: Duration = Duration::from_secs(15);

@@ -37,6 +37,20 @@ impl Cluster {
         });
     }
 
+    /// Runs the repairer, and waits until its watches are filled.
+    #[track_caller]
+    pub fn repair(&self, user: &super::User) -> Server {
+        let admin_address = free_address();
+        let command = format!("audit -A --fix --watch --admin-listen {admin_address}");
+        let repairer = Server {
+            address: admin_address,
+            admin_address,
+            process: Some(user.earmark(command).spawn()),
+        };
+        repairer.await_ready();
+        repairer
+    }
+
     /// The server of `Cluster::tagging`.
     pub fn server(&self) -> &Server {
         self.shared_server.get().expect("not Cluster::tagging")

@@ -1,6 +1,7 @@
 mod untagged;
+mod watch;
 
-use std::process::ExitCode;
+use std::{net::SocketAddr, process::ExitCode};
 
 use super::{
     FAILED,
@@ -16,6 +17,7 @@ Examples:
   earmark audit -n shop
   earmark audit -A --fix --dry-run
   earmark audit -A --fix
+  earmark audit -A --fix --watch
   earmark audit -A --untagged
 
 Exits 1 if any object is left with the wrong label, or if --untagged lists any.";
@@ -36,6 +38,12 @@ pub struct Args {
     /// Show what --fix would do, and write nothing, as without --fix
     #[arg(long)]
     dry_run: bool,
+    /// Go on running, and label what appears. It changes no ID that anyone gave
+    #[arg(long, requires_all = ["fix", "all_namespaces"], conflicts_with_all = ["restart", "dry_run", "output"])]
+    watch: bool,
+    /// With --watch, where to answer /healthz, /readyz and /metrics
+    #[arg(long, value_name = "IP:PORT", requires = "watch")]
+    admin_listen: Option<SocketAddr>,
     /// List what belongs to no instance instead, with the share that does
     #[arg(long, conflicts_with_all = ["fix", "dry_run"])]
     untagged: bool,
@@ -48,6 +56,9 @@ impl Args {
     pub async fn run(mut self, globals: &Globals) -> anyhow::Result<ExitCode> {
         if self.untagged {
             return untagged::run(globals, self.all_namespaces, self.output).await;
+        }
+        if self.watch {
+            return watch::run(globals, self.admin_listen).await;
         }
         // A dry run of --fix ends as the real one would.
         let may_fix = self.fix;

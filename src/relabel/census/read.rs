@@ -13,7 +13,7 @@ use crate::{
         names::RECORD_ANNOTATION,
         owners::{self, Named, Tie},
     },
-    relabel::{Site, listing, traits::selects_pods},
+    relabel::{Site, focus::Focus, listing, traits::selects_pods},
     store::record::{self, Record},
 };
 
@@ -26,6 +26,26 @@ impl Census {
             add_volumes(site, &mut nodes, gaps).await;
             add_distant_policies(site, namespace, &mut nodes, gaps).await;
         }
+        Self::complete(site, nodes, gaps).await
+    }
+
+    /// Of what a pass of the repairer is about, in one namespace or at cluster scope.
+    pub async fn take_focused(
+        site: &Site<'_>,
+        namespace: Option<&str>,
+        focus: &Focus,
+        gaps: &mut Gaps,
+    ) -> Self {
+        let mut nodes = focus.list(site, namespace, gaps).await;
+        if let Some(namespace) = namespace
+            && nodes.iter().any(|node| node.in_reach && node.is_workload())
+        {
+            add_distant_policies(site, namespace, &mut nodes, gaps).await;
+        }
+        Self::complete(site, nodes, gaps).await
+    }
+
+    async fn complete(site: &Site<'_>, mut nodes: Vec<Node>, gaps: &mut Gaps) -> Self {
         add_outside_owners(site, &mut nodes, gaps).await;
         mark_members(site, &mut nodes).await;
         let unread = gaps.names();
@@ -97,7 +117,7 @@ async fn add_outside_owners(site: &Site<'_>, nodes: &mut Vec<Node>, gaps: &mut G
     });
     let names: HashSet<_> = names.collect();
     let mut children = BTreeMap::<_, Vec<_>>::new();
-    for (index, node) in nodes.iter().enumerate().filter(|(_, node)| node.in_reach) {
+    for (index, node) in nodes.iter().enumerate() {
         for Named { tie, owner } in owners::named_by(node.stored(), &site.settings.links) {
             let has_a_say = match tie {
                 Tie::Controller | Tie::Link | Tie::ClaimRef => true,
@@ -110,7 +130,9 @@ async fn add_outside_owners(site: &Site<'_>, nodes: &mut Vec<Node>, gaps: &mut G
                     .iter()
                     .any(|namespace| names.contains(&(&owner.kind, *namespace, &*owner.name))),
             };
-            if has_a_say && !is_listed {
+            // A custom resource may own a workload by way of a ConfigMap.
+            let is_needed = node.in_reach || (node.is_workload() && !owner.kind.is_custom());
+            if has_a_say && is_needed && !is_listed {
                 let key = ObjectKey {
                     kind: owner.kind,
                     namespace: owner.namespace,

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{Census, Node};
 use crate::{
     bundle::Reader,
+    cluster::Shape,
     inspect::releases::{Releases, release_of},
     model::{
         InstanceId, Kind, Live, ObjectExt, ObjectKey, Settings,
@@ -29,6 +30,24 @@ pub struct Release {
     pub id: InstanceId,
     /// The one that it installs into.
     pub namespace: String,
+}
+
+/// Helm's Secret or ConfigMap. Read as plain JSON, a Secret would be remembered, to be scrubbed
+/// from messages. No message quotes this one.
+#[derive(Clone, Deserialize)]
+struct Storage {
+    data: StorageData,
+}
+
+#[derive(Clone, Deserialize)]
+struct StorageData {
+    release: String,
+}
+
+impl Shape for Storage {
+    fn own_name(&self) -> &str {
+        ""
+    }
 }
 
 /// The parts of a stored revision that name objects.
@@ -65,6 +84,11 @@ struct File {
 type Contents = Option<(Release, HashSet<ObjectKey>)>;
 
 impl Census {
+    /// Whether anything in reach can be attributed only by a stored release.
+    pub fn needs_releases(&self, settings: &Settings) -> bool {
+        (self.nodes.iter()).any(|node| node.in_reach && lacks_marks(node, settings))
+    }
+
     /// Gives hooks, CRDs and Helm's storage their release, and doubts an ID that names a release
     /// to which the object does not belong.
     pub async fn read_releases(&mut self, site: &Site<'_>, namespace: Option<&str>, modes: &Modes) {
@@ -203,10 +227,11 @@ async fn read(site: &Site<'_>, name: &str, revisions: &[Live]) -> Contents {
     let (mut keys, mut home) = (HashSet::new(), String::new());
     for revision in revisions {
         let place = &revision.metadata;
-        let stored = (site.cluster).get::<Value>(&revision.resource, &place.namespace, &place.name);
+        let stored =
+            (site.cluster).get::<Storage>(&revision.resource, &place.namespace, &place.name);
         let stored = stored.await.ok()??;
         let is_secret = revision.kind() == Kind::Secret;
-        let revision: Revision = tag::decode_release(stored.text("/data/release"), is_secret)?;
+        let revision: Revision = tag::decode_release(&stored.data.release, is_secret)?;
         for mut key in revision.objects() {
             let resource = site.catalog.preferred(&key.kind);
             if resource.is_ok_and(|resource| !resource.namespaced) {

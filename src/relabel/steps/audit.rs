@@ -1,10 +1,12 @@
 //! What `audit` wants of one object. `tag::expected_id` says what the webhook would give it, and
 //! this file says when that may replace an ID that it has.
 
+use std::collections::BTreeSet;
+
 use super::{Hold, Inherited, Kin, Step};
 use crate::{
     model::{
-        InstanceId, Settings,
+        InstanceId, Settings, Trait,
         marks::{self, Rank},
         owners::Place,
     },
@@ -12,11 +14,13 @@ use crate::{
     tag::{self, OwnerId, Relatives, Source},
 };
 
+/// `former_ids` is given in a repair.
 pub(super) fn step(
     place: Place,
     node: &Node,
     kin: &Kin,
     modes: &Modes,
+    former_ids: Option<&BTreeSet<String>>,
     settings: &Settings,
 ) -> Option<Step> {
     if node.is_owned() && node.owner_unread.is_some() {
@@ -61,20 +65,29 @@ pub(super) fn step(
         giver.is_some() || node.was_taken_over || tag::is_derived(held, kind, metadata, settings);
     let is_void = giver.is_some_and(|giver| giver.id.is_none())
         || (mode.auto && tag::is_copied(held, kind, metadata, settings));
+    // In a repair, only a controller's word counts against an ID of unknown origin, and only for
+    // what nobody creates by hand or for an ID that an owner has given up.
+    let overrules = |source| match former_ids {
+        None => is_enforced(source),
+        Some(former) => {
+            matches!(source, Source::Owner | Source::VolumeClaim)
+                && (kind.has(Trait::Child) || former.contains(held.as_str()))
+        }
+    };
     let (to, source) = match expected {
         Some((id, source)) if id == *held => (Some(id), Some(source)),
         // The fallback gives way to every other source, and so to an ID of unknown origin.
         Some((id, source)) if id.is_fallback() && !is_enforced(source) && !is_void => {
             (Some(held.clone()), None)
         }
-        Some((id, source)) if is_derived || is_enforced(source) => (Some(id), Some(source)),
+        Some((id, source)) if is_derived || overrules(source) => (Some(id), Some(source)),
         None if is_void && node.record.is_none() => (None, None),
         _ => (Some(held.clone()), None),
     };
     if !node.is_settled_at(to.as_ref(), settings) {
         return Some(step(to, source, None));
     }
-    if !mode.auto || mode.binding.is_some() {
+    if !mode.auto || mode.binding.is_some() || former_ids.is_some() {
         return None;
     }
     let is_unexplained = source.is_none();

@@ -3,7 +3,7 @@
 mod audit;
 mod transfer;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub use transfer::Transfer;
 
@@ -24,6 +24,9 @@ pub enum Goal {
     Transfer(Transfer),
     /// Whatever each object's owner and mode demand.
     Audit(Modes),
+    /// The same, but an ID stays if anyone may have given it. The IDs are those that owners are
+    /// known to have given up.
+    Repair(Modes, BTreeSet<String>),
 }
 
 /// Why an object is left as it is.
@@ -221,7 +224,10 @@ impl Planner<'_> {
             };
             let step = match self.goal {
                 _ if !node.in_reach => None,
-                Goal::Audit(modes) => audit::step(place, node, &kin, modes, settings),
+                Goal::Audit(modes) => audit::step(place, node, &kin, modes, None, settings),
+                Goal::Repair(modes, former) => {
+                    audit::step(place, node, &kin, modes, Some(former), settings)
+                }
                 Goal::Transfer(transfer) => {
                     let owner = transfer.nearest(node, &kin, settings);
                     transfer.select(node, &owner, &mut own);
@@ -269,9 +275,10 @@ impl Step {
         if self.hold.is_none() {
             return !node.is_settled_at(self.to.as_ref(), settings);
         }
-        // The webhook finds these out for itself.
+        // The webhook finds these out for itself, and so does an audit of the resource's namespace.
         let needs_no_note = node.meant_id(settings).is_none()
             && node.release.is_none()
+            && node.item.resource.namespaced
             && matches!(
                 self.source,
                 Some(Source::Marks(..) | Source::Binding | Source::Fallback)

@@ -9,7 +9,7 @@ use crate::{
     tag,
 };
 
-/// `None` is no ID: adopting comes from it, and releasing goes to it.
+/// `None` is no ID: adopting comes from it, and releasing goes to it. Without either, every ID is released.
 #[derive(Default)]
 pub struct Transfer {
     pub from: Option<InstanceId>,
@@ -63,7 +63,12 @@ impl Transfer {
         let [from, to] = [&self.from, &self.to].map(|id| id.as_ref().map(InstanceId::as_str));
         let metadata = &node.item.metadata;
         let held = node.meant_id(settings);
-        let is_open = from.is_none() && held != to && gives_way(node, owner, settings);
+        let is_open = self.adopts() && held != to && gives_way(node, owner, settings);
+        let from = if from.is_none() && to.is_none() {
+            held
+        } else {
+            from
+        };
         let hold = match held.filter(|_| !is_open) {
             // An earlier run has left its label, and noted the ID.
             held if held == to && node.pending.is_some() => None,
@@ -87,6 +92,11 @@ impl Transfer {
         })
     }
 
+    /// Whether it takes what has no ID.
+    fn adopts(&self) -> bool {
+        self.from.is_none() && self.to.is_some()
+    }
+
     /// An object does not part from its owner, whose next child would take its place.
     fn owner_hold(&self, node: &Node, owner: &Inherited, settings: &Settings) -> Option<Hold> {
         if let Some(cause) = node.owner_unread.as_ref().filter(|_| node.is_owned()) {
@@ -95,7 +105,7 @@ impl Transfer {
         let Node { item, in_reach, .. } = owner.node?;
         let disagrees = match owner.id.as_deref() {
             _ if self.is_bound && !tag::can_be_bound(&item.resource, settings) => false,
-            None => self.from.is_none() && *in_reach,
+            None => self.adopts() && *in_reach,
             id => id != self.to.as_ref().map(InstanceId::as_str),
         };
         disagrees.then(|| Hold::Owner(item.reference()))

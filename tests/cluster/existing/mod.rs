@@ -7,6 +7,7 @@ mod guards;
 mod labelled;
 mod operators;
 mod releases;
+mod repairer;
 pub mod scene;
 mod untagged;
 mod workloads;
