@@ -8,8 +8,7 @@ use super::{
     table::{self, Cell, plain},
 };
 use crate::{
-    cluster::Gaps,
-    inspect::usage::{self, Amounts, Row},
+    inspect::usage::{self, Amounts, Group, Query, Row, Usage},
     model::{Failure, printable},
 };
 
@@ -18,6 +17,7 @@ const UNKNOWN: &str = "unknown";
 const EXAMPLES: &str = "\
 Examples:
   earmark usage -n shop
+  earmark usage -A --by team
   earmark usage -A -o csv > usage.csv";
 
 /// Show the CPU, memory, storage and load balancers that each instance reserves
@@ -27,6 +27,9 @@ pub struct Args {
     /// Look in every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    /// Add up by this label: the Namespace's value, or else the workload's, or else the object's
+    #[arg(long, value_name = "KEY")]
+    by: Option<String>,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
     output: UsageFormat,
@@ -44,6 +47,10 @@ enum UsageFormat {
 #[derive(Serialize)]
 struct Document<'a> {
     instances: &'a [Row],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    groups: Option<&'a [Group]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total: Option<&'a Amounts>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unread: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,15 +59,21 @@ struct Document<'a> {
 
 impl Args {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
-        let ((rows, gaps), failure) = match self.look(globals).await {
+        let (Usage { rows, groups, gaps }, failure) = match self.look(globals).await {
             Ok(found) => (found, None),
             Err(failure) => (Default::default(), Some(failure)),
         };
         gaps.warnings()
             .iter()
             .for_each(|text| output::warning(text));
+        let sheet = match self.by {
+            Some(_) => Sheet::of_groups(&groups, &rows),
+            None => Sheet::of_rows(&rows),
+        };
         let document = Document {
             instances: &rows,
+            groups: self.by.as_ref().map(|_| &*groups),
+            total: self.by.as_ref().map(|_| &sheet.total),
             unread: gaps.names(),
             error: failure.as_ref(),
         };
@@ -68,28 +81,68 @@ impl Args {
             UsageFormat::Json => output::document(Format::Json, &document)?,
             UsageFormat::Yaml => output::document(Format::Yaml, &document)?,
             _ if failure.is_some() => {}
-            UsageFormat::Csv => output::data(csv(&rows).as_bytes()),
-            UsageFormat::Text if rows.is_empty() && !document.unread.is_empty() => {
+            UsageFormat::Csv => output::data(csv(&sheet).as_bytes()),
+            UsageFormat::Text if sheet.lines.is_empty() && !document.unread.is_empty() => {
                 output::note("nothing that you may list is reserved");
             }
-            UsageFormat::Text if rows.is_empty() => output::note("nothing is reserved"),
-            UsageFormat::Text => print(&rows),
+            UsageFormat::Text if sheet.lines.is_empty() => output::note("nothing is reserved"),
+            UsageFormat::Text => print(&sheet),
         }
         failure.map_or(Ok(ExitCode::SUCCESS), |failure| Err(failure.into()))
     }
 
-    async fn look(&self, globals: &Globals) -> Result<(Vec<Row>, Gaps), Failure> {
+    async fn look(&self, globals: &Globals) -> Result<Usage, Failure> {
         let session = globals.session().await?;
         let namespace = match self.all_namespaces {
             true => "",
             false => &session.namespace,
         };
-        let key = &session.settings.label_key;
-        usage::rows(&session.cluster, &session.catalog, namespace, key).await
+        let query = Query {
+            namespace,
+            label_key: &session.settings.label_key,
+            by: self.by.as_deref(),
+        };
+        usage::read(&session.cluster, &session.catalog, query).await
     }
 }
 
-fn print(rows: &[Row]) {
+/// The table that text and CSV show: the instances, or the groups.
+struct Sheet<'a> {
+    /// Of the first column.
+    title: &'static str,
+    /// What stands there for a line that has no name.
+    nameless: &'static str,
+    has_namespaces: bool,
+    /// Each with its name and its namespace.
+    lines: Vec<(Option<&'a str>, &'a str, &'a Amounts)>,
+    total: Amounts,
+}
+
+impl<'a> Sheet<'a> {
+    fn of_rows(rows: &'a [Row]) -> Self {
+        let line = |row: &'a Row| (row.instance.as_deref(), &*row.namespace, &row.amounts);
+        Self {
+            title: "instance",
+            nameless: "(untagged)",
+            has_namespaces: true,
+            lines: rows.iter().map(line).collect(),
+            total: Amounts::total(rows),
+        }
+    }
+
+    fn of_groups(groups: &'a [Group], rows: &[Row]) -> Self {
+        let line = |group: &'a Group| (group.value.as_deref(), "", &group.amounts);
+        Self {
+            title: "value",
+            nameless: "(none)",
+            has_namespaces: false,
+            lines: groups.iter().map(line).collect(),
+            total: Amounts::total(rows),
+        }
+    }
+}
+
+fn print(sheet: &Sheet) {
     let cells = |name: Cell, namespace: &str, amounts: &Amounts| {
         let other = |(name, units): (&String, &u64)| match name.as_str() {
             _ if name == "ephemeral-storage" || name.starts_with("hugepages-") => {
@@ -113,25 +166,27 @@ fn print(rows: &[Row]) {
                     .load_balancers
                     .map_or(UNKNOWN.into(), |count| count.to_string()),
             ),
+            plain(amounts.volume_bytes.map_or(UNKNOWN.into(), bytes)),
             plain(others.join(", ")),
         ]
     };
-    let name =
-        |row: &Row| (row.instance.as_ref()).map_or((Colour::Dim, "(untagged)".into()), plain);
-    let lines = (rows.iter()).map(|row| cells(name(row), &row.namespace, &row.amounts));
-    let total = cells((Colour::Bold, "(total)".into()), "", &Amounts::total(rows));
+    let name = |name: Option<&str>| name.map_or((Colour::Dim, sheet.nameless.into()), plain);
+    let lines =
+        (sheet.lines.iter()).map(|(own, namespace, amounts)| cells(name(*own), namespace, amounts));
+    let total = cells((Colour::Bold, "(total)".into()), "", &sheet.total);
     table::print(
         [
-            "INSTANCE",
+            &sheet.title.to_uppercase(),
             "NAMESPACE",
             "PODS",
             "CPU",
             "MEMORY",
             "STORAGE",
             "LOAD BALANCERS",
+            "VOLUMES",
             "OTHER",
         ],
-        &(lines.chain((rows.len() > 1).then_some(total))).collect::<Vec<_>>(),
+        &(lines.chain((sheet.lines.len() > 1).then_some(total))).collect::<Vec<_>>(),
     );
 }
 
@@ -144,21 +199,26 @@ fn bytes(count: u64) -> String {
 }
 
 /// The columns are the JSON fields, and then one for each extended resource.
-fn csv(rows: &[Row]) -> String {
-    let extended = Amounts::total(rows).extended_resources;
-    let mut text =
-        "instance,namespace,pods,cpuMillis,memoryBytes,storageBytes,loadBalancers".to_owned();
+fn csv(sheet: &Sheet) -> String {
+    let extended = &sheet.total.extended_resources;
+    let mut text = sheet.title.to_owned();
+    if sheet.has_namespaces {
+        text += ",namespace";
+    }
+    text += ",pods,cpuMillis,memoryBytes,storageBytes,loadBalancers,volumeBytes";
     text.extend(extended.keys().map(|name| format!(",{}", csv_cell(name))));
-    for row in rows {
-        let id = csv_cell(row.instance.as_deref().unwrap_or_default());
-        text += &format!("\n{id},{}", csv_cell(&row.namespace));
-        let own = &row.amounts;
+    for (name, namespace, own) in &sheet.lines {
+        text += &format!("\n{}", csv_cell(name.unwrap_or_default()));
+        if sheet.has_namespaces {
+            text += &format!(",{}", csv_cell(namespace));
+        }
         let fixed = [
             Some(own.pods),
             Some(own.cpu_millis),
             Some(own.memory_bytes),
             own.storage_bytes,
             own.load_balancers,
+            own.volume_bytes,
         ];
         let others = (extended.keys()).map(|name| *own.extended_resources.get(name).unwrap_or(&0));
         for figure in fixed.into_iter().chain(others.map(Some)) {

@@ -1,21 +1,30 @@
 //! What each instance reserves in each namespace. Objects are read a page at a time, and only their
 //! sums are kept.
 
+mod devices;
+mod grouping;
 mod requests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use self::requests::{Spec, Status};
+use self::{
+    grouping::Grouping,
+    requests::{Spec, Status},
+};
 use crate::{
     cluster::{Catalog, Cluster, Gaps, Shape},
-    model::{Failure, Kind, Metadata, Stub, names::RECORD_LABEL},
+    model::{
+        Failure, GroupKind, Kind, Metadata, ObjectExt, Stub, check_label_key, names::RECORD_LABEL,
+    },
     store::record,
 };
 
-const COUNTED: [Kind; 3] = [Kind::Pod, Kind::VolumeClaim, Kind::Service];
+/// Volumes come after their claims.
+const COUNTED: [Kind; 4] = [Kind::Pod, Kind::VolumeClaim, Kind::Service, Kind::Volume];
 /// Each list holds a page in memory.
 const LISTS_AT_ONCE: usize = 8;
 
@@ -29,7 +38,9 @@ pub struct Amounts {
     pub storage_bytes: Option<u64>,
     /// `None` if Services cannot be listed.
     pub load_balancers: Option<u64>,
-    /// Whatever else Pods request, by its name.
+    /// The capacity of PersistentVolumes. `None` if they cannot be listed.
+    pub volume_bytes: Option<u64>,
+    /// Whatever else Pods request, by its name, and claimed devices by their class.
     pub extended_resources: BTreeMap<String, u64>,
 }
 
@@ -41,6 +52,7 @@ impl Default for Amounts {
             memory_bytes: 0,
             storage_bytes: Some(0),
             load_balancers: Some(0),
+            volume_bytes: Some(0),
             extended_resources: BTreeMap::new(),
         }
     }
@@ -53,6 +65,38 @@ pub struct Row {
     pub namespace: String,
     #[serde(flatten)]
     pub amounts: Amounts,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Group {
+    /// `None` holds all that lacks the label.
+    pub value: Option<String>,
+    #[serde(flatten)]
+    pub amounts: Amounts,
+}
+
+pub struct Query<'a> {
+    /// Empty for all of them.
+    pub namespace: &'a str,
+    pub label_key: &'a str,
+    /// The label to add up by.
+    pub by: Option<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Usage {
+    pub rows: Vec<Row>,
+    /// The same amounts by the label that was asked for.
+    pub groups: Vec<Group>,
+    pub gaps: Gaps,
+}
+
+/// Who pays for an object.
+#[derive(Clone, Default)]
+struct Payer {
+    namespace: String,
+    instance: Option<String>,
+    group: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -69,14 +113,22 @@ impl Shape for Counted {
     }
 }
 
-/// An empty `namespace` is all of them.
-pub async fn rows(
+pub async fn read(
     cluster: &Cluster,
     catalog: &Catalog,
-    namespace: &str,
-    label_key: &str,
-) -> Result<(Vec<Row>, Gaps), Failure> {
+    query: Query<'_>,
+) -> Result<Usage, Failure> {
+    let Query {
+        namespace,
+        label_key,
+        by,
+    } = query;
     let (mut sums, mut gaps) = (Sums::default(), Gaps::default());
+    let mut grouping = None;
+    if let Some(key) = by {
+        check_label_key(key).map_err(|cause| Failure::bad_input(cause).about("--by"))?;
+        grouping = Some(Grouping::read(cluster, catalog, namespace, key, &mut gaps).await?);
+    }
     let listed = match record::list(cluster, namespace).await {
         Err(error) if error.is_forbidden() => Vec::new(),
         listed => listed?,
@@ -91,7 +143,7 @@ pub async fn rows(
                 .or_default()
                 .insert(id.clone());
         }
-        sums.add(listed.namespace, Some(id), &Amounts::default());
+        sums.mention(listed.namespace, id);
     }
     let id_of = |object: &Metadata| {
         let mut recorded = (other_keys.iter())
@@ -100,22 +152,56 @@ pub async fn rows(
         id.or_else(|| recorded.next()).map(str::to_owned)
     };
 
+    // `user` is the claim that a volume is bound to, or the Pod that a ResourceClaim is for.
+    let payer_of = |kind, namespace: &str, object: &Metadata, user: Option<&Payer>| {
+        let inherited = user.and_then(|user| user.group.as_deref());
+        Payer {
+            namespace: namespace.to_owned(),
+            instance: id_of(object).or_else(|| user?.instance.clone()),
+            group: (grouping.as_ref())
+                .and_then(|own| own.value_of(kind, namespace, object, inherited)),
+        }
+    };
+    // By UID: the volume claims, and the Pods that claim devices.
+    let mut users = HashMap::new();
+
     let mut unknown = Amounts::default();
     for kind in COUNTED {
-        let count = |object: Counted| {
-            let amounts = Amounts::of(kind, &object.spec, &object.status);
-            Some((id_of(&object.metadata), object.metadata.namespace, amounts))
+        let is_volume = kind == Kind::Volume;
+        let count = |Counted {
+                         metadata,
+                         spec,
+                         status,
+                     }| {
+            // A retained volume still names the claim that it had.
+            let place = if is_volume {
+                &spec.claim_ref.namespace
+            } else {
+                &metadata.namespace
+            };
+            if !namespace.is_empty() && place != namespace {
+                return None;
+            }
+            let payer = payer_of(kind, place, &metadata, users.get(&spec.claim_ref.uid));
+            let is_a_user = kind == Kind::VolumeClaim || !spec.resource_claims.is_empty();
+            let uid = is_a_user.then_some(metadata.uid);
+            Some((payer, Amounts::of(kind, &spec, &status), uid))
         };
-        match (cluster.list_mapped(kind.resource(), namespace, "", count)).await {
+        let scope = if is_volume { "" } else { namespace };
+        match cluster.list_mapped(kind.resource(), scope, "", count).await {
             Ok(counted) => {
-                for (id, namespace, amounts) in counted {
-                    sums.add(namespace, id, &amounts);
+                for (payer, amounts, uid) in counted {
+                    sums.add(&payer, &amounts);
+                    if let Some(uid) = uid {
+                        users.insert(uid, payer);
+                    }
                 }
             }
             Err(error) if error.is_forbidden() && kind != Kind::Pod => {
                 gaps.add(kind.resource(), error);
                 match kind {
                     Kind::Service => unknown.load_balancers = None,
+                    Kind::Volume => unknown.volume_bytes = None,
                     _ => unknown.storage_bytes = None,
                 }
             }
@@ -126,12 +212,29 @@ pub async fn rows(
             Err(error) => return Err(error.into()),
         }
     }
-    for (namespace, id) in idle_instances(cluster, catalog, namespace, label_key).await {
-        sums.add(namespace, Some(id), &Amounts::default());
+    if let Ok(claims) = catalog.preferred(&GroupKind::new("resource.k8s.io", "ResourceClaim")) {
+        let count = |claim: Value| {
+            let metadata = Metadata::of(&claim);
+            let owner = metadata.controller().map(|own| own.uid.as_str());
+            let user = users.get(owner.unwrap_or(claim.text("/status/reservedFor/0/uid")));
+            let amounts = Amounts {
+                extended_resources: devices::of_claim(&claim),
+                ..Amounts::default()
+            };
+            Some((
+                payer_of(Kind::Other, &metadata.namespace, &metadata, user),
+                amounts,
+            ))
+        };
+        match cluster.list_mapped(claims, namespace, "", count).await {
+            Err(error) if error.is_forbidden() => gaps.add(claims, error),
+            listed => (listed?.iter()).for_each(|(payer, amounts)| sums.add(payer, amounts)),
+        }
     }
-    let mut rows = sums.into_rows();
-    rows.iter_mut().for_each(|row| row.amounts.add(&unknown));
-    Ok((rows, gaps))
+    for (namespace, id) in idle_instances(cluster, catalog, namespace, label_key).await {
+        sums.mention(namespace, id);
+    }
+    Ok(sums.into_usage(&unknown, gaps))
 }
 
 /// The namespace and ID on objects of the kinds that reserve nothing. A kind that cannot be listed
@@ -161,6 +264,10 @@ impl Amounts {
         let mut amounts = Self::default();
         match kind {
             Kind::Service => amounts.load_balancers = Some((spec.r#type == "LoadBalancer").into()),
+            Kind::Volume => {
+                amounts.volume_bytes =
+                    Some(spec.capacity.get("storage").map_or(0, |own| own.units()))
+            }
             Kind::VolumeClaim => {
                 let request = spec.resources.requests.get("storage");
                 amounts.storage_bytes = Some(request.map_or(0, |own| own.units()));
@@ -192,6 +299,7 @@ impl Amounts {
         let sum = |own: Option<u64>, more: Option<u64>| Some(own?.saturating_add(more?));
         self.storage_bytes = sum(self.storage_bytes, more.storage_bytes);
         self.load_balancers = sum(self.load_balancers, more.load_balancers);
+        self.volume_bytes = sum(self.volume_bytes, more.volume_bytes);
         for (name, units) in &more.extended_resources {
             add(
                 self.extended_resources.entry(name.clone()).or_default(),
@@ -201,24 +309,51 @@ impl Amounts {
     }
 }
 
-/// By namespace, with the untagged rest after its instances.
+/// In each map, what has no name comes after what has one.
 #[derive(Default)]
-struct Sums(BTreeMap<(String, bool, Option<String>), Amounts>);
+struct Sums {
+    rows: BTreeMap<(String, bool, Option<String>), Amounts>,
+    groups: BTreeMap<(bool, Option<String>), Amounts>,
+}
 
 impl Sums {
-    fn add(&mut self, namespace: String, id: Option<String>, amounts: &Amounts) {
-        if id.is_some() || *amounts != Amounts::default() {
-            let sum = self.0.entry((namespace, id.is_none(), id)).or_default();
-            sum.add(amounts);
+    /// An instance has a row even if it reserves nothing.
+    fn mention(&mut self, namespace: String, id: String) {
+        self.rows.entry((namespace, false, Some(id))).or_default();
+    }
+
+    fn add(&mut self, payer: &Payer, amounts: &Amounts) {
+        let Payer {
+            namespace,
+            instance,
+            group,
+        } = payer.clone();
+        let reserves = *amounts != Amounts::default();
+        if reserves || instance.is_some() {
+            let row = self.rows.entry((namespace, instance.is_none(), instance));
+            row.or_default().add(amounts);
+        }
+        if reserves {
+            let group = self.groups.entry((group.is_none(), group));
+            group.or_default().add(amounts);
         }
     }
 
-    fn into_rows(self) -> Vec<Row> {
+    /// `unknown` has `None` for the figures that could not be read, and otherwise zero.
+    fn into_usage(mut self, unknown: &Amounts, gaps: Gaps) -> Usage {
+        for amounts in self.rows.values_mut().chain(self.groups.values_mut()) {
+            amounts.add(unknown);
+        }
         let row = |((namespace, _, instance), amounts)| Row {
             instance,
             namespace,
             amounts,
         };
-        self.0.into_iter().map(row).collect()
+        let group = |((_, value), amounts)| Group { value, amounts };
+        Usage {
+            rows: self.rows.into_iter().map(row).collect(),
+            groups: self.groups.into_iter().map(group).collect(),
+            gaps,
+        }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use crate::model::Quantity;
 
 pub type Requests = BTreeMap<String, Quantity>;
 
-/// The fields that count, of a Pod, a PersistentVolumeClaim or a Service.
+/// The fields that count, of a Pod, a PersistentVolume, its claim or a Service.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
@@ -17,6 +17,16 @@ pub struct Spec {
     overhead: Requests,
     pub resources: Resources,
     pub r#type: String,
+    pub resource_claims: Vec<IgnoredAny>,
+    pub capacity: Requests,
+    pub claim_ref: ClaimRef,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ClaimRef {
+    pub namespace: String,
+    pub uid: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
