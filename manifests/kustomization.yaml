@@ -5,4 +5,5 @@ resources:
   - rbac.yaml
   - settings.yaml
   - server.yaml
+  - chart/files/require.yaml
   - registration.yaml

@@ -15,6 +15,11 @@ imagePullSecrets: []
 settings: {}
 # An upgrade refuses to change settings.labelKey unless this names the key that is in use.
 replaceLabelKey: ""
+# Deploy the repairer: `default`; `all`, which adds Secrets, RBAC objects and admission policies and is
+# as strong as cluster-admin; or `none`.
+repair: none
+# Who may read the settings. Some GKE clusters forbid bindings to this group.
+readersGroup: system:authenticated
 # Let writes through untagged while no server answers.
 failOpen: false
 # List every group and resource in the webhook's rules instead of `*`. GKE Autopilot needs this.
@@ -51,6 +56,14 @@ certManager:
   enabled: false
   # Such as {kind: ClusterIssuer, name: corporate}. If empty, the chart adds a private CA.
   issuerRef: {}
+
+networkPolicy:
+  # Admit only these to earmark's Pods. Both are lists of a NetworkPolicy's peers.
+  enabled: false
+  # Where the API server's calls come from, such as {ipBlock: {cidr: 10.0.0.0/28}}.
+  apiServer: []
+  # Who else may read the metrics.
+  metrics: []
 
 monitoring:
   # Add a ServiceMonitor and alerts for the Prometheus Operator.

@@ -8,7 +8,8 @@ metadata:
     app.kubernetes.io/name: earmark
 spec:
   selector:
-    matchLabels:
-      app.kubernetes.io/name: earmark
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [earmark, earmark-repairer]}
   endpoints:
-    - port: admin
+    # The repairer's series name the namespace that they count.
+    - {port: admin, honorLabels: true}

@@ -4,18 +4,22 @@ use std::{process::ExitCode, time::Duration};
 
 use super::{
     globals::{Globals, duration, namespace},
-    output,
+    output, relabelling,
 };
 use crate::{
+    install::{self, Repair, Repairer},
     model::{ClusterMode, InstanceId},
-    relabel::binding::{Binder, Changed, Context},
+    relabel::{
+        self,
+        binding::{Binder, Changed, Context, Require},
+    },
 };
 
 const EXAMPLES: &str = "\
 Examples:
   earmark bind cluster --auto
   earmark bind namespace shop shop-1
-  earmark bind namespace sites --auto
+  earmark bind namespace sites --auto --require
   earmark bind serviceaccount deployer shop-1 -n ci";
 
 /// Tag all that is created in the cluster, in a namespace, or by a ServiceAccount
@@ -30,7 +34,7 @@ pub struct BindArgs {
 
 #[derive(clap::Subcommand)]
 enum Bind {
-    /// Put every namespace in auto mode, present and future
+    /// Put every namespace in auto mode, label what exists, and deploy the repairer
     #[command(
         after_help = "A binding still wins, and the label earmark.dev/auto=false opts a namespace out."
     )]
@@ -41,6 +45,12 @@ enum Bind {
         /// Give all the rest of a namespace the ID namespace__NAME, until `unbind cluster`
         #[arg(long)]
         fallback: bool,
+        /// What the repairer may label [default: as last time, or `default`]
+        #[arg(long, value_enum, value_name = "WHAT")]
+        repair: Option<Repair>,
+        /// Do not label what exists already with your own rights. A repairer labels it with its own
+        #[arg(long)]
+        no_audit: bool,
     },
     /// Tag all that any client creates in a namespace
     #[command(visible_alias = "ns", after_help = EXAMPLES)]
@@ -54,6 +64,9 @@ enum Bind {
         /// Make each application in it that a deployer marks an instance, such as a Helm release
         #[arg(long, conflicts_with = "id")]
         auto: bool,
+        /// Refuse a client's create that ends with no ID
+        #[arg(long, value_enum, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        require: Option<Require>,
     },
     /// Tag all that a ServiceAccount creates, in any namespace and at cluster scope
     #[command(visible_alias = "sa", after_help = EXAMPLES)]
@@ -81,7 +94,7 @@ pub struct UnbindArgs {
 
 #[derive(clap::Subcommand)]
 enum Subject {
-    /// End the cluster's auto mode; namespaces keep their own
+    /// End the cluster's auto mode and remove the repairer; namespaces keep their own mode
     Cluster,
     /// End a namespace's binding or auto mode
     #[command(visible_alias = "ns")]
@@ -110,12 +123,28 @@ impl BindArgs {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         let (binder, namespace) = self.patience.binder(globals).await?;
         match self.subject {
-            Bind::Cluster { auto, fallback } => {
+            Bind::Cluster {
+                auto,
+                fallback,
+                repair,
+                no_audit,
+            } => {
                 switch(&binder, ClusterMode { auto, fallback }).await?;
+                if !no_audit {
+                    label_what_exists(globals).await;
+                }
+                deploy_repairer(globals, repair, self.patience.timeout).await?;
             }
-            Bind::Namespace { name, id, .. } => {
+            Bind::Namespace {
+                name, id, require, ..
+            } => {
                 let context = id.map_or(Context::Auto, Context::Bound);
-                print(&binder.namespace(&name, &context).await?, &context);
+                print(&binder.namespace(&name, &context, require).await?, &context);
+                match require {
+                    Some(Require::True) => output::line("a create with no ID is refused"),
+                    Some(Require::Warn) => output::line("a create with no ID gets a warning"),
+                    Some(Require::False) | None => {}
+                }
             }
             Bind::Serviceaccount { name, id } => {
                 let context = Context::Bound(id);
@@ -133,8 +162,18 @@ impl UnbindArgs {
         let (binder, namespace) = self.patience.binder(globals).await?;
         let context = &Context::Unbound;
         match self.subject {
-            Subject::Cluster => switch(&binder, ClusterMode::default()).await?,
-            Subject::Namespace { name } => print(&binder.namespace(&name, context).await?, context),
+            Subject::Cluster => {
+                switch(&binder, ClusterMode::default()).await?;
+                if !install::end_repairer(&globals.cluster().await?).await? {
+                    output::note("the repairer stays: the chart's value `repair` deploys it");
+                }
+            }
+            Subject::Namespace { name } => print(
+                &binder
+                    .namespace(&name, context, Some(Require::False))
+                    .await?,
+                context,
+            ),
             Subject::Serviceaccount { name } => {
                 let changed =
                     binder.service_account(globals.connection()?, (&namespace, &name), context);
@@ -168,9 +207,62 @@ async fn switch(binder: &Binder, mode: ClusterMode) -> anyhow::Result<()> {
     } else {
         "cluster in auto mode"
     });
-    output::line(
-        "To tag what exists already, run `earmark audit -A --fix`. With `--dry-run` it shows the plan and writes nothing.",
-    );
+    Ok(())
+}
+
+/// The switch holds whether or not this succeeds.
+async fn label_what_exists(globals: &Globals) {
+    let mode = relabel::Mode {
+        dry_run: false,
+        restart: false,
+    };
+    let report = relabelling::run(globals, async |site, _| {
+        relabel::audit(site, None, mode).await
+    })
+    .await;
+    if !report.changes.is_empty() {
+        output::line(&format!(
+            "existing objects: {}",
+            relabelling::tally(&report.changes)
+        ));
+    }
+    if let Some(failure) = report.failure {
+        output::warning(&format!(
+            "cannot label all that exists, so run `earmark audit -A --fix`: {failure}"
+        ));
+    }
+}
+
+async fn deploy_repairer(
+    globals: &Globals,
+    choice: Option<Repair>,
+    timeout: Duration,
+) -> anyhow::Result<()> {
+    let cluster = globals.cluster().await?;
+    let set = install::set_repairer(&cluster, choice).await;
+    let repairer = set.map_err(|failure| {
+        failure.about("the cluster is in auto mode, but cannot get its repairer")
+    })?;
+    output::line(match repairer {
+        Repairer::Set(Repair::Default) => {
+            "repairer deployed. It may read every kind but Secrets, RBAC objects and admission policies, and a policy limits its writes to the instance label. `earmark audit -A --fix` labels the rest"
+        }
+        Repairer::Set(Repair::All) => {
+            "repairer deployed. It may read and patch Secrets, RBAC objects and admission policies too, which is as strong as cluster-admin"
+        }
+        Repairer::Set(Repair::None) => "no repairer: `earmark audit -A --fix` mends what is missed",
+        Repairer::Elsewhere => {
+            "to mend what is missed, keep `earmark audit -A --fix --watch` running beside the server"
+        }
+        Repairer::Helms => "the repairer stays as it is: the chart's value `repair` deploys it",
+    });
+    if matches!(repairer, Repairer::Set(Repair::Default | Repair::All))
+        && let Err(failure) = install::await_repairer(&cluster, timeout).await
+    {
+        output::warning(&format!(
+            "the repairer is not ready yet, see `earmark doctor`: {failure}"
+        ));
+    }
     Ok(())
 }
 

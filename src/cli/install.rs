@@ -43,6 +43,9 @@ pub struct InstallArgs {
     /// Let writes through untagged while the server is down; --fail-open=false undoes it
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     fail_open: Option<bool>,
+    /// The group that may read the settings, for clusters that forbid the default [default: system:authenticated]
+    #[arg(long, value_name = "GROUP", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    readers_group: Option<String>,
     /// Print the objects and write nothing
     #[arg(long)]
     print: bool,
@@ -73,6 +76,7 @@ impl InstallArgs {
             port: self.port,
             fail_open: self.fail_open,
             explicit_rules: self.explicit_rules,
+            readers_group: self.readers_group,
             force: self.force,
         };
         let cluster = globals.cluster().await;
@@ -110,11 +114,17 @@ impl UninstallArgs {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         let cluster = globals.cluster().await?;
         let deadline = Instant::now() + self.timeout;
+        let settings = cluster.stored_settings().await.ok().flatten();
         let remark = uninstall(&cluster, deadline, |object| {
             report(Event::Deleted(&object.reference()))
         })
         .await?;
         output::note("earmark is uninstalled.");
+        if let Some(key) = settings.map(|layer| layer.resolve().label_key) {
+            output::note(&format!(
+                "Objects keep the label {key}. To use it again, install with `--label-key {key}`."
+            ));
+        }
         remark.inspect(|remark| output::warning(remark));
         Ok(ExitCode::SUCCESS)
     }

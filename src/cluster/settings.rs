@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::{ApiError, Cluster};
 use crate::model::{
-    Failure, Kind, ObjectExt, Reason, Resource, SettingsLayer,
+    Failure, Kind, ObjectExt, Reason, Resource, SettingsLayer, check_label_key,
     names::{
-        LAST_APPLIED_ANNOTATION, SETTINGS_CONFIG_MAP, SETTINGS_KEY, SYSTEM_NAMESPACE,
-        WEBHOOK_CONFIGURATION,
+        DEFAULT_LABEL_KEY, LABEL_KEY_ANNOTATION, LAST_APPLIED_ANNOTATION, SETTINGS_CONFIG_MAP,
+        SETTINGS_KEY, SYSTEM_NAMESPACE, WEBHOOK_CONFIGURATION,
     },
 };
 
@@ -34,8 +34,22 @@ impl Cluster {
             .transpose()
     }
 
-    /// The settings in the ConfigMap that stores them.
+    /// The settings in the ConfigMap that stores them. A rollback or a sync can change the label key
+    /// by accident, so the key in force stays unless the ConfigMap names it as the one to replace.
     pub fn settings_in(config_map: &Value) -> Result<SettingsLayer, Failure> {
+        let mut layer = Self::settings_as_written(config_map)?;
+        let written = layer.label_key.as_deref().unwrap_or(DEFAULT_LABEL_KEY);
+        if let Some(in_force) = config_map.annotation(LABEL_KEY_ANNOTATION)
+            && in_force != written
+            && !(config_map.text("/data/replaceLabelKey").split(' ')).any(|key| key == in_force)
+            && check_label_key(in_force).is_ok()
+        {
+            layer.label_key = Some(in_force.to_owned());
+        }
+        Ok(layer)
+    }
+
+    pub fn settings_as_written(config_map: &Value) -> Result<SettingsLayer, Failure> {
         let text = config_map["data"][SETTINGS_KEY].as_str().unwrap_or("{}");
         serde_json::from_str::<SettingsLayer>(text)
             .map_err(|error| error.to_string())

@@ -19,6 +19,7 @@ pub const SERVER: &str = "earmark";
 /// Also the Service's port, whichever the Pods have.
 pub const DEFAULT_PORT: u16 = 8443;
 pub const ADMIN_PORT: u16 = 8080;
+const EVERY_USER: &str = "system:authenticated";
 pub const REVIEW_PATH: &str = "/mutate";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +31,10 @@ pub struct Installation {
     pub port: u16,
     pub fail_open: bool,
     pub explicit_rules: bool,
+    /// Who may read the settings.
+    pub readers_group: String,
+    /// The label keys that these settings are confirmed to replace, with spaces between them.
+    pub replace_label_key: String,
     /// Labels of the ConfigMap, which `bind cluster` writes and `install` only reads.
     pub cluster_mode: ClusterMode,
 }
@@ -42,6 +47,8 @@ impl Default for Installation {
             port: DEFAULT_PORT,
             fail_open: false,
             explicit_rules: false,
+            readers_group: EVERY_USER.to_owned(),
+            replace_label_key: String::new(),
             cluster_mode: ClusterMode::default(),
         }
     }
@@ -72,6 +79,8 @@ impl Installation {
             url: url.map_err(invalid)?,
             port: port.map_err(invalid)?,
             explicit_rules: config_map.text("/data/explicitRules") == "true",
+            readers_group: given("/data/readersGroup").unwrap_or(EVERY_USER).to_owned(),
+            replace_label_key: config_map.text("/data/replaceLabelKey").to_owned(),
             fail_open: config_map.text("/data/failOpen") == "true",
             cluster_mode: Cluster::cluster_mode_in(config_map),
         })
@@ -84,6 +93,8 @@ impl Installation {
             "url": self.url.as_ref().map_or_else(String::new, ToString::to_string),
             "failOpen": self.fail_open.to_string(),
             "port": self.port.to_string(),
+            "readersGroup": self.readers_group,
+            "replaceLabelKey": self.replace_label_key,
             "explicitRules": self.explicit_rules.to_string(),
         })
     }
@@ -235,6 +246,8 @@ mod tests {
             port: 10250,
             fail_open: true,
             explicit_rules: true,
+            readers_group: "staff".into(),
+            replace_label_key: "c/d".into(),
             cluster_mode: ClusterMode::default(),
         };
         assert_eq!(

@@ -11,11 +11,12 @@ use crate::{
 };
 
 /// In the order of creation.
-const SHIPPED: [&str; 5] = [
+const SHIPPED: [&str; 6] = [
     include_str!("../../manifests/namespace.yaml"),
     include_str!("../../manifests/rbac.yaml"),
     include_str!("../../manifests/settings.yaml"),
     include_str!("../../manifests/server.yaml"),
+    include_str!("../../manifests/chart/files/require.yaml"),
     include_str!("../../manifests/registration.yaml"),
 ];
 
@@ -29,16 +30,12 @@ pub fn objects(
     image: &str,
     groups: &BTreeSet<String>,
 ) -> Result<Vec<Value>, Failure> {
-    let mut reader = Reader::default();
-    reader.read("the built-in manifests", SHIPPED.join("---\n").as_bytes());
-    let mut objects: Vec<_> = reader
-        .finish()?
-        .into_iter()
-        .map(|read| read.object)
-        .collect();
+    let mut objects = read(&SHIPPED.join("---\n"))?;
     for object in &mut objects {
         if object.group_kind().is(Kind::ConfigMap) {
             object.put(&["data"], installation.data());
+        } else if object.text("/subjects/0/kind") == "Group" {
+            object["subjects"][0]["name"] = installation.readers_group.as_str().into();
         } else if let Some(pod) = object.pointer_mut("/spec/template/spec") {
             pod["containers"][0]["image"] = image.into();
             set_port(pod, installation.port);
@@ -48,6 +45,31 @@ pub fn objects(
         objects.insert(1, discovered_role(groups));
     }
     Ok(objects)
+}
+
+pub fn read(text: &str) -> Result<Vec<Value>, Failure> {
+    let mut reader = Reader::default();
+    reader.read("the built-in manifests", text.as_bytes());
+    Ok((reader.finish()?.into_iter())
+        .map(|read| read.object)
+        .collect())
+}
+
+/// Gives a Deployment the replicas and resources that it has in the cluster. No replicas is an
+/// outage, and no size to keep.
+pub fn keep_size(deployment: &mut Value, live: Option<&Value>) {
+    for pointer in [
+        "/spec/replicas",
+        "/spec/template/spec/containers/0/resources",
+    ] {
+        let kept = live.and_then(|live| live.pointer(pointer));
+        if let (Some(own), Some(kept)) = (
+            deployment.pointer_mut(pointer),
+            kept.filter(|kept| **kept != 0),
+        ) {
+            *own = kept.clone();
+        }
+    }
 }
 
 /// The Service finds the port by its name, so old and new Pods both serve during a change.
@@ -87,10 +109,13 @@ pub fn runs_the_server(object: &Value) -> bool {
     )
 }
 
-/// Each of these kinds makes its plural with an "s".
 pub fn resource_of(object: &Value) -> Resource {
     let kind = object.text("/kind");
-    let plural = format!("{}s", kind.to_ascii_lowercase());
+    let singular = kind.to_ascii_lowercase();
+    let plural = match singular.strip_suffix('y') {
+        Some(stem) => format!("{stem}ies"),
+        None => format!("{singular}s"),
+    };
     Resource::new(
         object.text("/apiVersion"),
         kind,

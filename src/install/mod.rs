@@ -13,6 +13,7 @@ mod plan;
 mod readiness;
 mod registration;
 mod removal;
+mod repairer;
 mod rules;
 mod setup;
 mod stored;
@@ -26,5 +27,6 @@ pub use installation::{
 pub use plan::Request;
 pub use registration::Registration;
 pub use removal::uninstall;
+pub use repairer::{Repair, Repairer, await_repairer, end_repairer, extend_rights, set_repairer};
 pub use setup::{Event, Outcome, install, objects_to_print};
 pub use stored::Stored;

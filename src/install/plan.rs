@@ -13,10 +13,12 @@ use crate::{
     cluster::Cluster,
     model::{
         Failure, Kind, ObjectExt, Reason, SettingsLayer,
-        names::{SETTINGS_CONFIG_MAP, SYSTEM_NAMESPACE},
+        names::{LABEL_KEY_ANNOTATION, SETTINGS_CONFIG_MAP, SETTINGS_KEY, SYSTEM_NAMESPACE},
     },
 };
 
+/// The ClusterRole that still has the label key when the namespace and the registration are gone.
+pub const KEY_HOLDER: &str = "earmark-settings";
 const NO_IMAGE: &str = "no image of earmark is published. Build one from its source with `docker build -t REGISTRY/earmark:TAG .`, push it and pass it as --image; or pass --url https://HOST:PORT and run `earmark serve` there";
 
 /// What `install` is told. Whatever is left out stays as it is.
@@ -28,6 +30,7 @@ pub struct Request {
     pub port: Option<u16>,
     pub fail_open: Option<bool>,
     pub explicit_rules: Option<bool>,
+    pub readers_group: Option<String>,
     pub force: bool,
 }
 
@@ -39,14 +42,17 @@ pub struct Present {
     /// The API groups whose objects can be owners, but for the core group, which holds the Secrets.
     groups: BTreeSet<String>,
     has_discovered_role: bool,
+    /// The label key as [`KEY_HOLDER`] remembers it.
+    pub remembered_key: Option<String>,
 }
 
 impl Present {
     pub async fn read(cluster: &Cluster) -> Result<Self, Failure> {
-        let (stored, deployment, role, catalog) = futures::try_join!(
+        let (stored, deployment, role, holder, catalog) = futures::try_join!(
             Stored::read(cluster),
             cluster.get(Kind::Deployment.resource(), SYSTEM_NAMESPACE, SERVER),
             cluster.get::<Value>(Kind::ClusterRole.resource(), "", DISCOVERED_ROLE),
+            cluster.get::<Value>(Kind::ClusterRole.resource(), "", KEY_HOLDER),
             cluster.discover(),
         )?;
         let has_discovered_role = role.is_some();
@@ -65,6 +71,8 @@ impl Present {
             deployment,
             groups,
             has_discovered_role,
+            remembered_key: holder
+                .and_then(|role| role.annotation(LABEL_KEY_ANNOTATION).map(str::to_owned)),
         })
     }
 }
@@ -109,19 +117,35 @@ impl Plan {
 
     pub fn whole(request: &Request, present: &Present) -> Result<Self, Failure> {
         let mut warnings = Vec::new();
-        let before = installed(&present.stored, request.force, &mut warnings)?;
-        let installation = changed(before.as_ref(), request)?;
+        let before = installed(present, request.force, &mut warnings)?;
+        let mut installation = changed(before.as_ref(), request)?;
+        let config_map = present.stored.with_key_in_force().unwrap_or_default();
+        // `changed` has refused a change that is not meant. A server may yet follow an earlier one.
+        let mut former = BTreeSet::from_iter(
+            config_map
+                .annotation(LABEL_KEY_ANNOTATION)
+                .map(str::to_owned),
+        );
+        former.extend((before.iter()).map(|before| before.settings.clone().resolve().label_key));
+        former.remove(&installation.settings.clone().resolve().label_key);
+        installation.replace_label_key = Vec::from_iter(former).join(" ");
         let running = (present.deployment.as_ref()).map(|live| live.text(IMAGE_POINTER));
         let image = request.image.as_deref().or(running);
         if image.is_none() && installation.url.is_none() {
             return Err(Failure::bad_input(NO_IMAGE));
         }
-        let (mut obsolete, objects): (Vec<_>, _) =
+        let (mut obsolete, mut objects): (Vec<_>, _) =
             manifests::objects(&installation, image.unwrap_or_default(), &present.groups)?
                 .into_iter()
                 .partition(|object| {
                     installation.url.is_some() && manifests::runs_the_server(object)
                 });
+        for object in objects
+            .iter_mut()
+            .filter(|object| object.group_kind().is(Kind::Deployment))
+        {
+            manifests::keep_size(object, present.deployment.as_ref());
+        }
         obsolete.retain(|_| running.is_some());
         Ok(Self {
             installation,
@@ -135,10 +159,11 @@ impl Plan {
 
 /// The installation as it stands, if there is one.
 fn installed(
-    stored: &Stored,
+    present: &Present,
     force: bool,
     warnings: &mut Vec<String>,
 ) -> Result<Option<Installation>, Failure> {
+    let stored = &present.stored;
     let lost = format!("ConfigMap {SYSTEM_NAMESPACE}/{SETTINGS_CONFIG_MAP} was deleted or emptied");
     if stored.recovered.is_some() {
         warnings.push(format!(
@@ -154,8 +179,11 @@ fn installed(
             "{lost}, and there is no copy: the label key comes from the registration's entries. Give the other settings again"
         ));
     }
-    let config_map = stored.config_map().or(only_the_key.as_ref());
-    match config_map.map(Installation::stored_in) {
+    warnings.extend(stored.unconfirmed_key());
+    let remembered = (present.remembered_key.as_ref())
+        .map(|key| json!({"data": {SETTINGS_KEY: json!({"labelKey": key}).to_string()}}));
+    let config_map = stored.with_key_in_force().or(only_the_key).or(remembered);
+    match config_map.as_ref().map(Installation::stored_in) {
         Some(Err(_)) if force => Ok(None),
         read => read.transpose().map_err(|error| {
             Failure::bad_input(format!(
@@ -174,6 +202,8 @@ fn changed(before: Option<&Installation>, request: &Request) -> Result<Installat
         port: request.port.unwrap_or(kept.port),
         fail_open: request.fail_open.unwrap_or(kept.fail_open),
         explicit_rules: request.explicit_rules.unwrap_or(kept.explicit_rules),
+        readers_group: request.readers_group.clone().unwrap_or(kept.readers_group),
+        replace_label_key: String::new(),
         ..kept
     };
     let key = installation.settings.clone().resolve().label_key;

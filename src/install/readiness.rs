@@ -26,15 +26,14 @@ pub async fn until_serving(
     listener: Listener<'_>,
 ) -> Result<(), Failure> {
     let deadline = Instant::now() + timeout;
-    until_rolled_out(cluster, timeout, listener)
+    until_rolled_out(cluster, SERVER, timeout, listener)
         .await
         .map_err(|not_ready| not_ready.failure.about(NOT_READY))?;
     let probe = Probe::cluster_scoped(cluster, installation);
     loop {
         let registration = Registration::read(cluster).await?;
-        let target = registration.as_ref().and_then(Registration::client_config);
         let is_late = Instant::now() >= deadline;
-        let finding = if target.is_some_and(|target| target.get("service").is_some()) {
+        let finding = if registration.is_some_and(|live| live.calls_the_service()) {
             probe.tagging().await
         } else if is_late {
             no_entries(cluster, installation).await
@@ -58,11 +57,12 @@ pub async fn until_serving(
 
 pub async fn until_rolled_out(
     cluster: &Cluster,
+    name: &str,
     timeout: Duration,
     listener: Listener<'_>,
 ) -> Result<(), NotReady> {
     let resource = Kind::Deployment.resource();
-    let target = Target::new(resource, resource.object(SYSTEM_NAMESPACE, SERVER));
+    let target = Target::new(resource, resource.object(SYSTEM_NAMESPACE, name));
     let tell = |notice: Notice<'_>| {
         if let Notice::Trouble(trouble) = notice {
             listener(Event::Warning(trouble));

@@ -10,13 +10,15 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{ApiError, Cluster, SettingsCopy, Write},
     model::{
-        Kind, ObjectExt, Stub, hex_digest,
-        names::{SERVER_MANAGER, WEBHOOK_CONFIGURATION},
+        Kind, ObjectExt, Settings, Stub, hex_digest,
+        names::{ALWAYS_EXEMPT_NAMESPACES, SERVER_MANAGER, WEBHOOK_CONFIGURATION},
     },
     pki::Certificate,
 };
 
 const SEAL: &str = "earmark.dev/entries-digest";
+/// For the policy earmark-require, which cannot parse the copy of the settings.
+const EXEMPT: &str = "earmark.dev/exempt";
 const SEAL_PATH: [&str; 3] = ["metadata", "annotations", SEAL];
 const BUNDLE_PATH: [&str; 2] = ["clientConfig", "caBundle"];
 
@@ -54,6 +56,12 @@ impl Registration {
     pub fn with_copy_of(mut self, config_map: &Value) -> Self {
         let path = ["metadata", "annotations", SettingsCopy::ANNOTATION];
         self.0.put(&path, SettingsCopy::of(config_map));
+        if let Ok(settings) = Cluster::settings_in(config_map) {
+            (self.0).put(
+                &["metadata", "annotations", EXEMPT],
+                exemptions(&settings.resolve()),
+            );
+        }
         self
     }
 
@@ -79,6 +87,10 @@ impl Registration {
     /// The first entry's `clientConfig`.
     pub fn client_config(&self) -> Option<&Value> {
         self.entries().first()?.get("clientConfig")
+    }
+
+    pub fn calls_the_service(&self) -> bool {
+        (self.client_config()).is_some_and(|config| config.get("service").is_some())
     }
 
     /// Whether any write is refused for want of an answer.
@@ -153,4 +165,15 @@ impl Registration {
         self.0.take_out(&SEAL_PATH);
         self
     }
+}
+
+/// A line for each namespace, kind and identity of which no ID is required.
+fn exemptions(settings: &Settings) -> String {
+    let mut lines = Vec::from(ALWAYS_EXEMPT_NAMESPACES.map(|name| format!("namespace {name}")));
+    lines.extend((settings.exempt_namespaces.iter()).map(|name| format!("namespace {name}")));
+    lines.extend(
+        (settings.ignored_kinds.iter()).map(|kind| format!("kind {}/{}", kind.group, kind.kind)),
+    );
+    lines.extend((settings.control_plane_identities.iter()).map(|name| format!("identity {name}")));
+    lines.join("\n")
 }

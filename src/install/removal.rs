@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Installation, manifests,
+    Installation, manifests, repairer,
     setup::{delete, poll_until},
 };
 use crate::{
@@ -33,6 +33,10 @@ pub async fn uninstall(
             .is_none())
     };
     for object in objects.iter().rev() {
+        // The repairer goes before the role that owns it, so that its fence goes last.
+        if object.group_kind().is(Kind::Deployment) {
+            repairer::remove(cluster, &deleted).await?;
+        }
         let resource = manifests::resource_of(object);
         if cluster
             .get::<Stub>(&resource, object.namespace(), object.name())
@@ -78,8 +82,11 @@ async fn reason_to_keep_namespace(cluster: &Cluster) -> Result<Option<String>, F
 
 fn is_foreign(found: &Live) -> bool {
     let metadata = &found.metadata;
-    let is_automatic = found.kind() == Kind::Endpoints && metadata.name == "earmark";
+    let is_ours = |name: &str| name == "earmark" || name == repairer::REPAIRER;
+    let is_automatic = found.kind() == Kind::Endpoints && is_ours(&metadata.name);
     let is_the_servers = metadata.controller().is_some()
-        && metadata.label("app.kubernetes.io/name") == Some("earmark");
+        && metadata
+            .label("app.kubernetes.io/name")
+            .is_some_and(is_ours);
     !is_automatic && !is_the_servers && !metadata.is_terminating()
 }

@@ -7,14 +7,17 @@ use tokio::time::Instant;
 
 use super::{
     Installation, Request, Stored, WebhookUrl, helm, manifests,
-    plan::{Plan, Present},
-    readiness,
+    plan::{KEY_HOLDER, Plan, Present},
+    readiness, repairer,
     stored::in_place_of,
     trial,
 };
 use crate::{
-    cluster::{ApiError, Cluster, Propagation, Write},
-    model::{Failure, Kind, ObjectExt, ObjectRef, Reason, Stub, names::SYSTEM_NAMESPACE},
+    cluster::{ApiError, Cluster, Patch, Propagation, Write},
+    model::{
+        Failure, Kind, ObjectExt, ObjectRef, Reason, Stub,
+        names::{DEFAULT_LABEL_KEY, LABEL_KEY_ANNOTATION, SYSTEM_NAMESPACE},
+    },
 };
 
 pub(super) const MANAGER: &str = "earmark-install";
@@ -83,6 +86,7 @@ pub async fn install(
         present = Present::read(&cluster).await?;
         plan = Plan::new(request, &present)?;
     }
+    trial::try_objects(&cluster, &plan.objects).await?;
     let mut reported = HashSet::new();
     for attempt in 1.. {
         let warnings = plan.warnings.iter();
@@ -112,6 +116,9 @@ pub async fn install(
         listener(Event::Deleted(&object.reference()));
     }
     despite_conflicts(|| update_registration(&cluster, &plan)).await?;
+
+    remember_label_key(&cluster, &plan, &present).await?;
+    repairer::follow(&cluster, &plan.installation).await?;
 
     if let Some(url) = plan.installation.url {
         return Ok(Outcome::Elsewhere(url));
@@ -206,7 +213,7 @@ async fn apply_over(
     ))
 }
 
-async fn apply_one(cluster: &Cluster, object: &Value) -> Result<(), ApiError> {
+pub(super) async fn apply_one(cluster: &Cluster, object: &Value) -> Result<(), ApiError> {
     let resource = manifests::resource_of(object);
     let manager = match helm::is_in_a_release(object) {
         true => helm::MANAGER,
@@ -244,6 +251,22 @@ async fn update_registration(cluster: &Cluster, plan: &Plan) -> Result<(), ApiEr
         next.write(cluster, Write::by(MANAGER)).await?;
     }
     Ok(())
+}
+
+async fn remember_label_key(
+    cluster: &Cluster,
+    plan: &Plan,
+    present: &Present,
+) -> Result<(), ApiError> {
+    let key = plan.installation.settings.label_key.as_deref();
+    let key = key.filter(|key| *key != DEFAULT_LABEL_KEY);
+    if key == present.remembered_key.as_deref() {
+        return Ok(());
+    }
+    let patch = json!({"metadata": {"annotations": {LABEL_KEY_ANNOTATION: key}}});
+    let (roles, patch) = (Kind::ClusterRole.resource(), Patch::Merge(&patch));
+    let patched = cluster.patch::<Stub>(roles, "", KEY_HOLDER, patch, Write::by(MANAGER));
+    patched.await.map(drop)
 }
 
 /// A server or a controller can get in between a read and the write that depends on it.

@@ -8,7 +8,7 @@ use crate::{
     cluster::{ApiError, Cluster, Patch, Write},
     model::{
         Kind, ObjectExt, Stub,
-        names::{SETTINGS_CONFIG_MAP, SYSTEM_NAMESPACE},
+        names::{LABEL_KEY_ANNOTATION, SETTINGS_CONFIG_MAP, SYSTEM_NAMESPACE},
     },
 };
 
@@ -44,6 +44,32 @@ impl Stored {
     /// The ConfigMap that is in force.
     pub fn config_map(&self) -> Option<&Value> {
         self.recovered.as_ref().or(self.live.as_ref())
+    }
+
+    /// The same, with the label key in force. One that was made anew learns that from the copy.
+    pub fn with_key_in_force(&self) -> Option<Value> {
+        let mut config_map = self.config_map()?.clone();
+        let copy = (self.registration.as_ref()).and_then(|holder| holder.recover(None));
+        if config_map.annotation(LABEL_KEY_ANNOTATION).is_none()
+            && let Some(Ok(copied)) = copy.as_ref().map(Cluster::settings_in)
+        {
+            let path = ["metadata", "annotations", LABEL_KEY_ANNOTATION];
+            config_map.put(&path, copied.resolve().label_key);
+        }
+        Some(config_map)
+    }
+
+    /// What is wrong, if the settings name a label key that nobody has confirmed.
+    pub fn unconfirmed_key(&self) -> Option<String> {
+        let config_map = self.with_key_in_force()?;
+        let written = Cluster::settings_as_written(&config_map)
+            .ok()?
+            .resolve()
+            .label_key;
+        let in_force = Cluster::settings_in(&config_map).ok()?.resolve().label_key;
+        (written != in_force).then(|| {
+            format!("the settings change the label key to {written}, but nobody confirmed that, so it stays {in_force}")
+        })
     }
 
     /// Writes a recovered ConfigMap back. It is a conflict if someone else wrote one meanwhile.

@@ -1,13 +1,45 @@
-//! A dry run of the entries. A server adds the real ones later, and could only log a refusal.
+//! Dry runs, so that `install` does not stop half-way. A server adds the real entries later, and
+//! could only log a refusal.
+
+use serde_json::Value;
 
 use super::{
-    Installation, Registration,
+    Installation, Registration, manifests,
     setup::{MANAGER, despite_conflicts},
 };
 use crate::{
     cluster::{ApiError, Cluster, Write},
-    model::{Failure, Reason},
+    model::{Failure, ObjectExt, Reason, Stub},
 };
+
+/// An object whose namespace or role is still to come cannot be tried, and passes.
+pub async fn try_objects(cluster: &Cluster, objects: &[Value]) -> Result<(), Failure> {
+    for object in objects {
+        let (resource, write) = (
+            manifests::resource_of(object),
+            Write::by(MANAGER).dry_run(true),
+        );
+        let tried = cluster.apply::<Stub>(&resource, object, write).await;
+        let refusal = tried
+            .err()
+            .filter(|error| matches!(error.reason, Reason::Forbidden | Reason::Invalid));
+        let Some(error) = refusal else {
+            continue;
+        };
+        let mut message = format!(
+            "nothing was written, since the cluster refuses {}: {error}",
+            object.reference()
+        );
+        if object.text("/subjects/0/kind") == "Group" {
+            let group = object.text("/subjects/0/name");
+            message += &format!(
+                ". If it forbids bindings to {group}, as GKE can, name a group that holds your users with --readers-group"
+            );
+        }
+        return Err(Failure::refusal(error.reason, message));
+    }
+    Ok(())
+}
 
 /// It is a refusal if `--explicit-rules` is the cure.
 pub async fn try_entries(cluster: &Cluster, installation: &Installation) -> Result<(), Failure> {

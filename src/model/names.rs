@@ -9,6 +9,10 @@ pub const AUTO_LABEL: &str = "earmark.dev/auto";
 pub const FALLBACK_LABEL: &str = "earmark.dev/fallback";
 /// The fallback's ID is this and a namespace's name. No mark gives an ID that starts so.
 pub const FALLBACK_PREFIX: &str = "namespace__";
+/// On a Namespace: `true` refuses a client's create that ends with no ID, and `warn` warns of it.
+pub const REQUIRE_LABEL: &str = "earmark.dev/require";
+/// On the settings' ConfigMap: the label key in force. Only a confirmed change replaces it.
+pub const LABEL_KEY_ANNOTATION: &str = "earmark.dev/label-key";
 /// The user extra that claims an instance.
 pub const IDENTITY_CLAIM: &str = "earmark.dev/instance";
 /// A field manager that starts with this claims the instance that follows.

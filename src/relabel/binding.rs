@@ -9,13 +9,14 @@ use super::probe::{Probe, Proof};
 use crate::{
     cluster::{Cluster, Connection, Patch, Write},
     model::{
-        ClusterMode, Failure, InstanceId, Kind, ObjectRef, Reason, Settings, SettingsLayer, Stub,
-        lifetimes::NO_LIFETIME, names,
+        ClusterMode, Failure, InstanceId, Kind, ObjectRef, Reason, Resource, Settings,
+        SettingsLayer, Stub, lifetimes::NO_LIFETIME, names,
     },
     tag::{self, NamespaceLabels},
 };
 
 pub(super) const MANAGER: &str = "earmark-bind";
+const REQUIRE_POLICY: &str = "earmark-require";
 /// Where nothing is installed, only a webhook that was registered by hand can answer.
 const TIMEOUT_IF_NOT_INSTALLED: Duration = Duration::from_secs(1);
 
@@ -23,6 +24,17 @@ pub enum Context {
     Bound(InstanceId),
     Auto,
     Unbound,
+}
+
+/// What becomes of a client's create that ends with no ID.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Require {
+    /// It is refused
+    True,
+    /// It gets a warning
+    Warn,
+    /// It is stored
+    False,
 }
 
 pub struct Binder {
@@ -60,7 +72,13 @@ impl Binder {
         })
     }
 
-    pub async fn namespace(&self, name: &str, context: &Context) -> Result<Changed, Failure> {
+    /// Without `require`, the namespace goes on requiring an ID if it did.
+    pub async fn namespace(
+        &self,
+        name: &str,
+        context: &Context,
+        require: Option<Require>,
+    ) -> Result<Changed, Failure> {
         let subject = Kind::Namespace.resource().object("", name);
         let is_exempt = self.settings.is_exempt(name);
         if is_exempt {
@@ -71,7 +89,16 @@ impl Binder {
         } else {
             self.cluster.cluster_mode().await?
         };
-        let [before, after] = self.set(Kind::Namespace, &subject, context).await?;
+        let is_required = matches!(require, Some(Require::True | Require::Warn));
+        if is_required {
+            self.check_policy().await?;
+        }
+        let [before, after] = self
+            .set(Kind::Namespace, &subject, context, require)
+            .await?;
+        if is_required {
+            outlast_caches().await;
+        }
         let former_binding = before.binding.clone();
         let follows_cluster = cluster.auto && after == NamespaceLabels::default();
         let modes = [before, after].map(|labels| labels.mode(cluster));
@@ -97,7 +124,9 @@ impl Binder {
             let cause = "it counts as the control plane, which makes no claims";
             refuse_to_bind(&subject, context, cause)?;
         }
-        let labels = self.set(Kind::ServiceAccount, &subject, context).await?;
+        let labels = self
+            .set(Kind::ServiceAccount, &subject, context, None)
+            .await?;
         let modes = labels.map(|labels| labels.mode(false));
         outlast_caches().await;
         if modes[1].binding.is_some() && !self.settings.is_exempt(namespace) {
@@ -119,12 +148,37 @@ impl Binder {
         })
     }
 
+    /// An installation that is older than the policy would require nothing, in silence.
+    async fn check_policy(&self) -> Result<(), Failure> {
+        let policies = Resource::new(
+            "admissionregistration.k8s.io/v1",
+            "ValidatingAdmissionPolicy",
+            "validatingadmissionpolicies",
+            false,
+        );
+        match self
+            .cluster
+            .get::<Stub>(&policies, "", REQUIRE_POLICY)
+            .await
+        {
+            Ok(None) => Err(Failure::refusal(
+                Reason::NotFound,
+                format!(
+                    "--require needs the ValidatingAdmissionPolicy {REQUIRE_POLICY}: run `earmark install` first"
+                ),
+            )),
+            Err(error) if !error.is_forbidden() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
     /// Writes the labels, and returns what they said before and after.
     async fn set(
         &self,
         kind: Kind,
         subject: &ObjectRef,
         context: &Context,
+        require: Option<Require>,
     ) -> Result<[NamespaceLabels; 2], Failure> {
         let (resource, namespace, name) = (kind.resource(), &subject.namespace, &subject.name);
         let about = |error| Failure::from(error).about(subject);
@@ -140,7 +194,14 @@ impl Binder {
             Context::Auto => (None, Some(true)),
             Context::Unbound => (None, opt_out),
         };
-        let labels = json!({names::BIND_LABEL: binding, names::AUTO_LABEL: auto.map(|is_on| is_on.to_string())});
+        let mut labels = json!({names::BIND_LABEL: binding, names::AUTO_LABEL: auto.map(|is_on| is_on.to_string())});
+        if let Some(require) = require {
+            labels[names::REQUIRE_LABEL] = match require {
+                Require::True => json!("true"),
+                Require::Warn => json!("warn"),
+                Require::False => json!(null),
+            };
+        }
         let patch = json!({"metadata": {"labels": labels}});
         let (patch, write) = (Patch::Merge(&patch), Write::by(MANAGER));
         let patched = (self.cluster).patch::<Stub>(resource, namespace, name, patch, write);

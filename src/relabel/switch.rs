@@ -1,21 +1,16 @@
 //! Puts the whole cluster in auto mode, or takes it out, and sees that take effect.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::binding::{Binder, MANAGER, outlast_caches, wait_unless_seen};
 use crate::{
-    cluster::{ApiError, Patch, Propagation, Write},
+    cluster::{Patch, Write},
     model::{
-        ClusterMode, Failure, Kind, RBAC_GROUP, Reason, Stub,
+        ClusterMode, Failure, Kind, Reason, Stub,
         names::{AUTO_LABEL, FALLBACK_LABEL, SETTINGS_CONFIG_MAP, SYSTEM_NAMESPACE},
     },
-    tag::{self, NamespaceLabels},
+    tag::NamespaceLabels,
 };
-
-/// The name of the server's ServiceAccount, and of the ClusterRole that `install` gives it.
-const SERVER: &str = "earmark";
-/// The ClusterRole and its binding that let the server tag what Kubernetes sends to no webhook.
-const GRANT: &str = "earmark-cluster-auto";
 
 impl Binder {
     /// Returns warnings. A fallback that is on stays on for as long as auto mode does.
@@ -28,23 +23,9 @@ impl Binder {
                 false => Ok(Vec::new()),
             };
         }
-        let mut warnings = Vec::new();
-        if is_on {
-            // No rights are granted for a switch that the caller cannot set.
-            self.write_switch(mode, true).await?;
-            if let Err(error) = self.grant().await {
-                warnings.push(format!(
-                    "cannot let the server tag webhook configurations and admission policies, so only `earmark audit -A --fix` will: {error}"
-                ));
-            }
-        }
-        self.write_switch(mode, false).await?;
-        if !is_on && let Err(error) = self.revoke().await {
-            warnings.push(format!(
-                "cannot delete the ClusterRole and ClusterRoleBinding {GRANT}: {error}"
-            ));
-        }
+        self.write_switch(mode).await?;
 
+        let mut warnings = Vec::new();
         // A namespace shows that the entries have changed, and the cluster scope that the server has.
         let modes =
             [ClusterMode::from(!is_on), mode].map(|mode| NamespaceLabels::default().mode(mode));
@@ -58,14 +39,14 @@ impl Binder {
         Ok(warnings)
     }
 
-    async fn write_switch(&self, mode: ClusterMode, dry_run: bool) -> Result<(), Failure> {
+    async fn write_switch(&self, mode: ClusterMode) -> Result<(), Failure> {
         let is_on = mode.auto;
         let mut labels = json!({AUTO_LABEL: is_on.then_some("true")});
         if mode.fallback || !is_on {
             labels[FALLBACK_LABEL] = json!(mode.fallback.then_some("true"));
         }
         let patch = json!({"metadata": {"labels": labels}});
-        let (patch, write) = (Patch::Merge(&patch), Write::by(MANAGER).dry_run(dry_run));
+        let (patch, write) = (Patch::Merge(&patch), Write::by(MANAGER));
         let (resource, name) = (Kind::ConfigMap.resource(), SETTINGS_CONFIG_MAP);
         let patched = (self.cluster).patch::<Stub>(resource, SYSTEM_NAMESPACE, name, patch, write);
         match patched.await {
@@ -77,54 +58,6 @@ impl Binder {
             )),
             Err(error) => Err(Failure::from(error).about("cannot change the cluster's mode")),
         }
-    }
-
-    /// The server's own ClusterRole is their owner, so they go when earmark is uninstalled.
-    async fn grant(&self) -> Result<(), ApiError> {
-        let roles = Kind::ClusterRole.resource();
-        let owner = self.cluster.get::<Stub>(roles, "", SERVER).await?;
-        let owners = owner.iter().map(|owner| {
-            json!({"apiVersion": roles.api_version, "kind": roles.kind.kind, "name": SERVER, "uid": owner.metadata.uid})
-        });
-        let metadata = json!({
-            "name": GRANT,
-            "labels": {"app.kubernetes.io/name": SERVER},
-            "ownerReferences": Value::from_iter(owners),
-        });
-        let kinds = tag::unreviewed_kinds();
-        let role = json!({"rules": [{
-            "apiGroups": [kinds[0].kind.group],
-            "resources": kinds.each_ref().map(|resource| &resource.plural),
-            "verbs": ["list", "watch", "patch"],
-        }]});
-        let binding = json!({
-            "roleRef": {"apiGroup": RBAC_GROUP, "kind": roles.kind.kind, "name": GRANT},
-            "subjects": [{"kind": "ServiceAccount", "name": SERVER, "namespace": SYSTEM_NAMESPACE}],
-        });
-        for (kind, mut object) in [
-            (Kind::ClusterRole, role),
-            (Kind::ClusterRoleBinding, binding),
-        ] {
-            let resource = kind.resource();
-            let head = json!({"apiVersion": resource.api_version, "kind": resource.kind.kind, "metadata": metadata});
-            json_patch::merge(&mut object, &head);
-            (self
-                .cluster
-                .apply::<Stub>(resource, &object, Write::by(MANAGER)))
-            .await?;
-        }
-        Ok(())
-    }
-
-    async fn revoke(&self) -> Result<(), ApiError> {
-        for kind in [Kind::ClusterRoleBinding, Kind::ClusterRole] {
-            let resource = kind.resource();
-            (self
-                .cluster
-                .delete(resource, "", GRANT, json!({}), Propagation::Background))
-            .await?;
-        }
-        Ok(())
     }
 
     /// A namespace that has no context of its own. None if the caller may not list them.

@@ -35,10 +35,11 @@ pub use object::{Object, OwnerReference};
 pub use pending::{pending_entry, pending_id};
 pub use scope::{
     CONTROL_PLANE_PREFIXES, CONTROL_PLANE_USERS, MIRROR_POD_ANNOTATION, UNTOUCHED_GROUPS,
-    UNTOUCHED_KINDS, can_be_bound, is_control_plane, is_taggable, unreviewed_kinds,
+    UNTOUCHED_KINDS, can_be_bound, is_control_plane, is_taggable,
 };
 pub use selector::Selector;
 pub use sources::{OwnerId, Relatives, expected_id, is_left_untagged};
+pub use templates::kinds_with_other_templates;
 
 use crate::model::Settings;
 

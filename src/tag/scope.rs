@@ -24,32 +24,6 @@ pub const CONTROL_PLANE_PREFIXES: [&str; 2] =
 
 pub const MIRROR_POD_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
-/// The kinds that Kubernetes sends to no webhook, so that none can lock itself in. A cluster may
-/// serve the last two in another version, or not at all.
-pub fn unreviewed_kinds() -> [Resource; 6] {
-    [
-        (
-            "MutatingWebhookConfiguration",
-            "mutatingwebhookconfigurations",
-        ),
-        (
-            "ValidatingWebhookConfiguration",
-            "validatingwebhookconfigurations",
-        ),
-        ("ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
-        (
-            "ValidatingAdmissionPolicyBinding",
-            "validatingadmissionpolicybindings",
-        ),
-        ("MutatingAdmissionPolicy", "mutatingadmissionpolicies"),
-        (
-            "MutatingAdmissionPolicyBinding",
-            "mutatingadmissionpolicybindings",
-        ),
-    ]
-    .map(|(kind, plural)| Resource::new("admissionregistration.k8s.io/v1", kind, plural, false))
-}
-
 pub fn is_taggable(kind: &GroupKind, settings: &Settings) -> bool {
     !is_untouched(kind.pair()) && !is_ignored(kind.pair(), settings)
 }

@@ -44,6 +44,15 @@ const SHIPPED: &[(&str, &str, &[&str])] = &[
     ("kubevirt.io", "VirtualMachine", &[TEMPLATE]),
 ];
 
+/// The custom kinds that keep pod metadata somewhere else than in `spec.template`.
+pub fn kinds_with_other_templates(settings: &Settings) -> impl Iterator<Item = &str> {
+    let shipped = SHIPPED.iter();
+    let shipped = shipped.filter(|(group, _, paths)| group.contains('.') && *paths != [TEMPLATE]);
+    let configured = settings.template_paths.iter();
+    let configured = configured.filter(|(_, paths)| !paths.is_empty());
+    (shipped.map(|(_, kind, _)| *kind)).chain(configured.map(|(kind, _)| kind.kind.as_str()))
+}
+
 /// The metadata of one template, whether or not it is there yet.
 pub(super) struct Template<'a> {
     pub pointer: PointerBuf,

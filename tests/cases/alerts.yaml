@@ -12,6 +12,10 @@ healthy:
   'earmark_review_duration_seconds_bucket{le="+Inf"}': 0+100x30
   'earmark_lookups_total{result="found"}': 0+50x30
   'earmark_lookups_total{result="missing"}': 0+5x30
+  'up{job="earmark-repairer"}': 1+0x30
+  'earmark_repairer_heartbeat_timestamp_seconds': 0+60x30
+  'earmark_objects{namespace="a", state="attributed"}': 90+0x30
+  'earmark_objects{namespace="a", state="unattributed"}': 10+0x14 12+0x15
   'earmark_rejected_requests_total{reason="no-review"}': 0+1x30
   'apiserver_admission_webhook_rejection_count{name="required.bound.earmark.dev", error_type="no_error"}': 0+1x30
   'apiserver_admission_webhook_rejection_count{name="other.example.com", error_type="calling_webhook_error"}': 0+1x30
@@ -59,3 +63,16 @@ cases:
   - fires: [EarmarkLookUpsFail]
     series:
       'earmark_lookups_total{result="forbidden"}': 0+1x30
+  - fires: [EarmarkLookUpsFail]
+    series:
+      'earmark_lookups_total{result="timeout"}': 0+0x24 40+0x5
+  - fires: [EarmarkShareFalls]
+    series:
+      'earmark_objects{namespace="a", state="unattributed"}': 10+0x14 30+0x15
+  - fires: [EarmarkRepairerSilent]
+    series:
+      'earmark_repairer_heartbeat_timestamp_seconds': 0+60x10 600+0x19
+  - fires: [EarmarkRepairerSilent]
+    series:
+      'up{job="earmark-repairer"}': 1+0x10 stale
+      'earmark_repairer_heartbeat_timestamp_seconds': 0+60x10 stale

@@ -67,8 +67,9 @@ fn assert_auto_mode(node: &Node) {
     assert!(id_of(&node.create(&dry_run, &marked)).is_some());
 }
 
+/// The server's.
 fn pods(node: &Node) -> Vec<Value> {
-    node.list(&path("v1", "pods", SYSTEM, ""))
+    node.list(&(path("v1", "pods", SYSTEM, "") + "?labelSelector=app.kubernetes.io/name%3Dearmark"))
 }
 
 /// Waits until there are just two Pods, both ready.
@@ -111,7 +112,7 @@ fn under_creates(node: &Node, namespace: &str, key: &str, change: impl FnOnce() 
 #[track_caller]
 fn assert_nothing_is_left(node: &Node, namespace: &str) {
     assert_eq!(node.find(REGISTRATION), None);
-    // The garbage collector removes the role that auto mode added.
+    // The garbage collector removes the repairer that `bind` added.
     eventually("every role to go", || {
         let left = node
             .kubectl("get clusterroles,clusterrolebindings -o name")
@@ -134,13 +135,17 @@ fn the_image_serves_from_install_to_uninstall() {
     installed.stderr_has("earmark is ready");
     create_tagged(&node, &namespace, LABEL);
 
-    node.earmark("bind cluster --auto").ok();
+    node.earmark("bind cluster --auto --timeout 2m").ok();
+    the_repairer_gives_itself_rights_and_mends(&node);
     let ca = node.webhook_ca();
     under_creates(&node, &namespace, LABEL, || {
         node.earmark(["install", "--image", SECOND]).ok();
     });
     assert_eq!(node.webhook_ca(), ca);
     assert_auto_mode(&node);
+    eventually("the repairer to follow", || {
+        node.earmark("doctor").run().status.success()
+    });
     node.earmark("doctor").ok().stdout_has(SECOND);
 
     under_creates(&node, &namespace, LABEL, || {
@@ -159,6 +164,44 @@ fn the_image_serves_from_install_to_uninstall() {
 
     node.earmark("uninstall").ok();
     assert_nothing_is_left(&node, &namespace);
+}
+
+/// No webhook is sent a webhook configuration, and the server may not read a kind that came later.
+fn the_repairer_gives_itself_rights_and_mends(node: &Node) {
+    let marks =
+        json!({"meta.helm.sh/release-name": "blog", "meta.helm.sh/release-namespace": "default"});
+    let metadata = json!({"name": "blog", "annotations": marks});
+    let configurations = path(
+        "admissionregistration.k8s.io/v1",
+        "validatingwebhookconfigurations",
+        "",
+        "",
+    );
+    node.create(&configurations, &json!({"metadata": metadata}));
+    let definitions = cases().join("hazards/custom-kinds.crds.yaml");
+    node.kubectl("apply --server-side -f").arg(definitions).ok();
+    let free = json!({"apiVersion": "x.io/v1", "kind": "Free", "metadata": metadata});
+    let owner = eventually("the kind", || {
+        let response = node.request("POST", &path("x.io/v1", "frees", "default", ""), &free);
+        response.is_ok().then(|| response.json())
+    });
+    let reference = json!({"apiVersion": "x.io/v1", "kind": "Free", "name": "blog", "uid": owner["metadata"]["uid"], "controller": true});
+    let children = path("v1", "configmaps", "default", "");
+    node.create(
+        &children,
+        &json!({"metadata": {"name": "blog", "ownerReferences": [reference]}}),
+    );
+    for collection in [configurations, children] {
+        eventually("the repairer", || {
+            id_of(&node.get(&format!("{collection}/blog"))) == Some("blog.default")
+        });
+    }
+    eventually("doctor to be content", || {
+        let diagnosis = node.earmark("doctor").run();
+        let is_content =
+            diagnosis.status.success() && diagnosis.stdout.contains("objects have an ID");
+        is_content.then_some(()).ok_or(diagnosis)
+    });
 }
 
 fn imitate_openshift(node: &Node) {
@@ -248,6 +291,8 @@ fn install_is_ready_only_when_its_pods_serve() {
         node.find(&path("v1", "namespaces", "", SYSTEM)).is_none()
     });
     assert!(node.get(REGISTRATION)["webhooks"].is_array());
+    let untagged = objects::config_map("no-longer-refused");
+    node.create(&path("v1", "configmaps", &namespace, ""), &untagged);
     upgrade().stderr_has("not ready yet");
     node.earmark(["install", "--image", FIRST])
         .ok()
@@ -297,13 +342,15 @@ fn a_private_gke_cluster_gets_through_on_another_port() {
 fn the_chart_serves_from_install_to_uninstall() {
     let node = node_with_images();
     let helm = |verb: &str| node.helm(verb).args("earmark -n earmark-system --wait");
+    let early = node.namespace_with("early", json!({"earmark.dev/bind": "shop"}));
     let chart = root().join("manifests/chart");
     helm("install --create-namespace --set image.repository=example.test/earmark,image.tag=1")
         .arg(&chart)
         .ok();
+    create_tagged(&node, &early, LABEL);
     node.earmark("doctor").ok();
     let namespace = bound_namespace(&node);
-    node.earmark("bind cluster --auto").ok();
+    node.earmark("bind cluster --auto --timeout 2m").ok();
     let ca = node.webhook_ca();
     under_creates(&node, &namespace, LABEL, || {
         helm("upgrade --reuse-values --set image.tag=2,port=10250")

@@ -11,10 +11,11 @@ metadata:
     {{- end }}
 spec:
   selector:
-    matchLabels:
-      app.kubernetes.io/name: earmark
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [earmark, earmark-repairer]}
   endpoints:
-    - port: admin
+    # The repairer's series name the namespace that they count.
+    - {port: admin, honorLabels: true}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -85,9 +86,22 @@ spec:
           annotations:
             summary: Reviews are too many or too large for the server's limits.
         - alert: EarmarkLookUpsFail
-          expr: sum by (result) (rate(earmark_lookups_total{result=~"forbidden|failed|timeout"}[5m])) > 0
-          for: 15m
+          expr: sum by (result) (increase(earmark_lookups_total{result=~"forbidden|failed|timeout"}[15m])) > 0
           labels: {severity: warning}
           annotations:
             summary: The server cannot read some owners, so their children may lack the label. Run `earmark doctor`.
+        - alert: EarmarkShareFalls
+          expr: >-
+            sum(earmark_objects{state="attributed"}) / sum(earmark_objects)
+            < max_over_time((sum(earmark_objects{state="attributed"}) / sum(earmark_objects))[6h:5m]) - 0.05
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: The share of objects that have an ID has fallen by over five points. Run `earmark audit -A --untagged`.
+        - alert: EarmarkRepairerSilent
+          expr: time() - max(max_over_time(earmark_repairer_heartbeat_timestamp_seconds[6h])) > 300 or max(up{job="earmark-repairer"}) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The repairer has finished no round for five minutes, so gaps stay. Run `earmark doctor`.
 {{- end }}

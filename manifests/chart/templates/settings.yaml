@@ -1,3 +1,4 @@
+{{- $readers := .Values.readersGroup | default "system:authenticated" -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -10,6 +11,8 @@ data:
   url: ""
   failOpen: {{ .Values.failOpen | default false | quote }}
   port: {{ int .Values.port | quote }}
+  readersGroup: {{ $readers | toJson }}
+  replaceLabelKey: {{ .Values.replaceLabelKey | default "" | toJson }}
   explicitRules: {{ .Values.explicitRules | default false | quote }}
 ---
 # Every user's commands read the settings, so that all agree on the label key.
@@ -35,7 +38,7 @@ metadata:
     app.kubernetes.io/name: earmark
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: earmark-settings}
 subjects:
-  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ $readers | toJson }}}
 ---
 # While the ConfigMap is missing, they read its copy on the registration.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -58,4 +61,4 @@ metadata:
     app.kubernetes.io/name: earmark
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: earmark-settings}
 subjects:
-  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ $readers | toJson }}}

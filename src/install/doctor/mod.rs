@@ -2,6 +2,7 @@
 
 mod certificate;
 mod probe;
+mod repairer;
 mod rollout;
 
 use std::time::Duration;
@@ -126,7 +127,13 @@ pub async fn diagnose(
         Verdict::Ok => Some(probe.owners().await),
         _ => None,
     };
-    let key = label_key(&settings.label_key, given.label_key.as_deref());
+    let key = match stored.unconfirmed_key() {
+        Some(problem) => Check("label-key").failed(
+            problem,
+            "put the key in force back into the settings; or confirm the change, with `earmark install --label-key KEY --force` or the chart's replaceLabelKey",
+        ),
+        None => label_key(&settings.label_key, given.label_key.as_deref()),
+    };
     Ok([
         Some(installed),
         rollout(cluster, &installation).await,
@@ -137,11 +144,11 @@ pub async fn diagnose(
     ]
     .into_iter()
     .flatten()
+    .chain(repairer::check(cluster, &installation).await)
     .collect())
 }
 
-/// A first server adds the entries a few seconds after its Pod is ready, which is when
-/// `helm install --wait` returns.
+/// A server that moves into the cluster adds the entries a few seconds after its Pod is ready.
 async fn registration(cluster: &Cluster) -> Result<Option<Registration>, ApiError> {
     let is_settled = || async {
         let live = Registration::read(cluster).await?;

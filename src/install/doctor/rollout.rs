@@ -36,21 +36,35 @@ pub async fn check(cluster: &Cluster) -> Finding {
         }
         Err(error) => return CHECK.unknown(error.message),
     };
-    let image = deployment.text(IMAGE_POINTER);
+    let problem = problem(cluster, &deployment, CHECK).await;
+    problem
+        .unwrap_or_else(|| CHECK.ok(format!("every Pod runs {}", deployment.text(IMAGE_POINTER))))
+}
+
+/// Why one of earmark's Deployments has not rolled out.
+pub(super) async fn problem(
+    cluster: &Cluster,
+    deployment: &Value,
+    check: Check,
+) -> Option<Finding> {
+    let (name, image) = (deployment.name(), deployment.text(IMAGE_POINTER));
     if deployment["spec"]["replicas"] == 0 {
-        return CHECK.failed(
+        let replicas = if name == SERVER { 2 } else { 1 };
+        return Some(check.failed(
             format!("no Pod runs {image}: the Deployment is scaled to 0"),
-            format!("run `kubectl -n {SYSTEM_NAMESPACE} scale deployment {SERVER} --replicas 2`"),
-        );
+            format!(
+                "run `kubectl -n {SYSTEM_NAMESPACE} scale deployment {name} --replicas {replicas}`"
+            ),
+        ));
     }
-    let Err(not_ready) = readiness::until_rolled_out(cluster, PATIENCE, &|_| {}).await else {
-        return CHECK.ok(format!("every Pod runs {image}"));
-    };
+    let not_ready = readiness::until_rolled_out(cluster, name, PATIENCE, &|_| {})
+        .await
+        .err()?;
     let causes: Vec<_> = not_ready.objects.into_iter().map(|(_, why)| why).collect();
-    CHECK.failed(
+    Some(check.failed(
         format!("{image} has not rolled out: {}", causes.join("; ")),
         format!(
             "see `kubectl -n {SYSTEM_NAMESPACE} get pods`. If the image is at fault, install one that works"
         ),
-    )
+    ))
 }

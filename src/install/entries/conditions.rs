@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::keys::Keys;
 use crate::{
+    install::installation::SERVER,
     model::{Settings, names},
     tag,
 };
@@ -93,6 +94,40 @@ impl<'a> Cel<'a> {
                 .are_on("oldObject")
         );
         format!("{changes_id} && ({id}.hasValue() || !({is_derived}))")
+    }
+
+    /// An update that would restart Pods for no other reason than that it drops a template's label.
+    /// `spec` may have any shape in a custom resource, and an error would refuse the write.
+    pub fn restarts_pods(&self) -> String {
+        let has_labels = |object: &str| {
+            let steps = [
+                "spec",
+                "spec.template",
+                "spec.template.metadata",
+                "spec.template.metadata.labels",
+            ];
+            let tests =
+                steps.map(|path| format!("has({object}.{path}) && type({object}.{path}) == map"));
+            tests.join(" && ")
+        };
+        let (key, old, new) = (&self.key, "oldObject.spec.template", "object.spec.template");
+        let only_drops_it = format!(
+            "{} && {key} in {old}.metadata.labels && {} && !({key} in {new}.metadata.labels) \
+             && size({new}.metadata.labels) + 1 == size({old}.metadata.labels) \
+             && {new}.metadata.labels.all(k, {new}.metadata.labels[?k] == {old}.metadata.labels[?k]) \
+             && {new}.metadata.?annotations == {old}.metadata.?annotations && {new}.?spec == {old}.?spec",
+            has_labels("oldObject"),
+            has_labels("object"),
+        );
+        let other_kinds: Vec<_> = tag::kinds_with_other_templates(self.settings).collect();
+        format!(
+            "!has(request.subResource) && ({only_drops_it} || {KIND} in {} && !{}.hasValue()) \
+             && {MANAGER} != '{}' && !{HAS_CONTROLLER} && !{}",
+            json!(other_kinds),
+            self.id("object"),
+            names::MOVE_MANAGER,
+            self.is_control_plane
+        )
     }
 
     /// An update of an object without an ID, after which it has marks that it did not have.
@@ -184,6 +219,15 @@ impl<'a> Cel<'a> {
     fn id(&self, object: &str) -> String {
         format!("{object}.?metadata.?labels[?{}]", self.key)
     }
+}
+
+/// Whether earmark's namespace is still there. No expression can read it, but the Role goes with it.
+pub fn is_installed() -> String {
+    let (namespace, name) = (names::SYSTEM_NAMESPACE, names::SETTINGS_CONFIG_MAP);
+    format!(
+        "authorizer.serviceAccount('{namespace}', '{SERVER}').group('').resource('configmaps')\
+         .namespace('{namespace}').name('{name}').check('get').allowed()"
+    )
 }
 
 fn claims_by_manager() -> String {

@@ -72,6 +72,10 @@ pub fn entries_under(
             true => ("Fail", LONG_TIMEOUT_SECONDS),
             false => ("Ignore", SHORT_TIMEOUT_SECONDS),
         };
+        let mut condition = cel.if_touchable(&condition);
+        if policy == "Fail" {
+            condition = format!("{condition} && {}", conditions::is_installed());
+        }
         // Several subresources can rewrite labels, `status` among them. An update matches a
         // selector if the stored object does, or the new one.
         let label = |operator| json!({"matchExpressions": [{"key": settings.label_key, "operator": operator}]});
@@ -98,7 +102,7 @@ pub fn entries_under(
             }],
             "namespaceSelector": place.namespace_selector(settings),
             "objectSelector": objects,
-            "matchConditions": [{"name": need, "expression": cel.if_touchable(&condition)}],
+            "matchConditions": [{"name": need, "expression": condition}],
         })
     });
     written.collect()
@@ -109,17 +113,18 @@ pub fn entries_under(
 #[rustfmt::skip]
 fn updates(cel: &Cel, cluster_auto: bool) -> Vec<Entry> {
     let optional = Entry("optional.updates", Place::Anywhere, cel.update_may_matter());
+    let or_restarts = |condition: String| format!("{condition} || {}", cel.restarts_pods());
     if !cluster_auto {
-        return vec![optional, Entry("required.updates", Place::Anywhere, cel.changes_id())];
+        return vec![optional, Entry("required.updates", Place::Anywhere, or_restarts(cel.changes_id()))];
     }
     // A client that replaces whole objects drops the label each time. Where the cluster's mode may
     // be all that put it there, an outage must not refuse that client.
     vec![
         optional,
-        Entry("required.updates", FOLLOWS_CLUSTER, cel.changes_id_beyond_repair()),
+        Entry("required.updates", FOLLOWS_CLUSTER, or_restarts(cel.changes_id_beyond_repair())),
         Entry("required.cluster-updates", Place::ClusterScope, cel.changes_id_beyond_repair()),
-        Entry("required.bound-updates", Place::Bound, cel.changes_id()),
-        Entry("required.auto-updates", DECIDED, cel.changes_id()),
+        Entry("required.bound-updates", Place::Bound, or_restarts(cel.changes_id())),
+        Entry("required.auto-updates", DECIDED, or_restarts(cel.changes_id())),
     ]
 }
 

@@ -176,13 +176,19 @@ impl Keeper {
         if !self.status.presented.is_valid() {
             self.present();
         }
+        let is_second =
+            (registration.as_ref()).is_some_and(|live| self.awaits_the_first_server(live));
         let registered = match registration {
             Some(live) if renewed.is_ok() => self.register(live).await,
             _ => Ok(()),
         };
         self.present();
         let lost_race = registered.as_ref().is_err_and(ApiError::is_conflict);
-        if self.stage >= Stage::Answering && self.status.presented.is_valid() && !lost_race {
+        if self.stage >= Stage::Answering
+            && self.status.presented.is_valid()
+            && !lost_race
+            && !is_second
+        {
             self.status.set_started();
         }
         followed

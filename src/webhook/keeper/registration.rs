@@ -87,24 +87,39 @@ impl Keeper {
         }
     }
 
+    /// Whether the API server's calls can be expected to reach a server.
+    fn is_routed(&self, live: &Registration) -> bool {
+        let Some(installation) = &self.installation else {
+            return true;
+        };
+        let is_final = live.fails_closed() || installation.fail_open || live.trusted().is_empty();
+        self.stage >= Stage::Routed
+            || installation.url.is_some()
+            || (live.calls_the_service() && is_final)
+    }
+
+    /// Whether another server has written the first entries, and is still waiting for its Service.
+    /// This one turns ready only after that, so that whoever waits for both finds tagging begun.
+    pub(super) fn awaits_the_first_server(&self, live: &Registration) -> bool {
+        self.asserted.is_none() && live.calls_the_service() && !self.is_routed(live)
+    }
+
     async fn wanted(&self, live: &Registration) -> Result<Option<Wanted>, ApiError> {
         let (Some(installation), Some(settings)) = (&self.installation, &self.settings) else {
             return Ok(None);
         };
         let authorities = self.authorities(live);
-        let is_routed = installation.url.is_some()
-            || live
-                .client_config()
-                .is_some_and(|config| config.get("service").is_some());
-        let needed = if is_routed {
-            Stage::Answering
-        } else {
-            Stage::Routed
-        };
+        let has_ca = !authorities.is_empty();
+        let is_routed = self.is_routed(live);
+        // Until a Service leads to a server, the first entries must not be able to block a write.
+        let is_first = live.entries().is_empty();
         let mut entries = None;
-        if self.stage >= needed && self.status.presented.is_valid() {
-            let (target, has_ca) = (installation.client_config(), !authorities.is_empty());
-            let made = installation.entries(&self.cluster, settings, &target, has_ca);
+        if self.stage >= Stage::Answering
+            && (is_routed || is_first)
+            && self.status.presented.is_valid()
+        {
+            let target = installation.client_config();
+            let made = installation.entries(&self.cluster, settings, &target, has_ca && is_routed);
             entries = Some(made.await?);
         }
         Ok(Some(Wanted {

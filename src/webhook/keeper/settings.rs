@@ -1,11 +1,14 @@
 //! The keeper's part in the settings: following them, and restoring their ConfigMap.
 
+use serde_json::json;
+
 use super::{Keeper, Source};
 use crate::{
+    cluster::{Patch, Write},
     install::{Installation, Registration, Stored},
     model::{
-        Failure, Reason, SettingsLayer,
-        names::{SERVER_MANAGER, SETTINGS_CONFIG_MAP, SYSTEM_NAMESPACE},
+        Failure, Kind, ObjectExt, Reason, SettingsLayer, Stub,
+        names::{LABEL_KEY_ANNOTATION, SERVER_MANAGER, SETTINGS_CONFIG_MAP, SYSTEM_NAMESPACE},
     },
 };
 
@@ -13,12 +16,17 @@ impl Keeper {
     /// An unreadable ConfigMap is an error, and the last good settings stay in force. A server that
     /// has just started takes those from the copy.
     pub(super) fn follow_settings(&mut self, stored: &Stored) -> Result<(), Failure> {
-        let read = stored.config_map().map(Installation::stored_in).transpose();
+        let config_map = stored.with_key_in_force();
+        let read = config_map.as_ref().map(Installation::stored_in).transpose();
         match &read {
             Ok(None) => {}
-            Ok(installation) => {
-                self.installation = installation.clone();
-                self.config_map = stored.config_map().cloned();
+            Ok(Some(installation)) => {
+                let key = installation.settings.clone().resolve().label_key;
+                self.installation = Some(installation.clone());
+                self.config_map = config_map.map(|mut config_map| {
+                    config_map.put(&["metadata", "annotations", LABEL_KEY_ANNOTATION], key);
+                    config_map
+                });
             }
             Err(_) if self.installation.is_some() => {}
             Err(error) => {
@@ -59,7 +67,14 @@ impl Keeper {
             self.status.set_configured();
             self.settings = Some(settings);
         }
-        read.map(drop)
+        read?;
+        match stored.unconfirmed_key() {
+            Some(problem) => Err(Failure::new(
+                Reason::Invalid,
+                format!("{problem}: run `earmark doctor`"),
+            )),
+            None => Ok(()),
+        }
     }
 
     pub(super) async fn restore_settings(&self, stored: &Stored) -> Result<(), Failure> {
@@ -68,8 +83,34 @@ impl Keeper {
             tracing::warn!(
                 "ConfigMap {SYSTEM_NAMESPACE}/{SETTINGS_CONFIG_MAP} was deleted or emptied: restored it from its copy on the registration"
             );
+            return Ok(());
         }
-        Ok(())
+        self.note_label_key(stored).await
+    }
+
+    /// Writes the label key in force on the ConfigMap, where every command reads it.
+    async fn note_label_key(&self, stored: &Stored) -> Result<(), Failure> {
+        let key = (self.config_map.as_ref()).and_then(|own| own.annotation(LABEL_KEY_ANNOTATION));
+        let stale = stored
+            .live
+            .as_ref()
+            .filter(|live| live.annotation(LABEL_KEY_ANNOTATION) != key);
+        let (Some(key), Some(live)) = (key, stale) else {
+            return Ok(());
+        };
+        let version = live.text("/metadata/resourceVersion");
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": {LABEL_KEY_ANNOTATION: key}}});
+        let (config_maps, name) = (Kind::ConfigMap.resource(), SETTINGS_CONFIG_MAP);
+        let (patch, write) = (Patch::Merge(&patch), Write::by(SERVER_MANAGER));
+        match (self
+            .cluster
+            .patch::<Stub>(config_maps, SYSTEM_NAMESPACE, name, patch, write))
+        .await
+        {
+            // A server with supplied files needs no rights to an installation.
+            Err(error) if !error.is_forbidden() => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -7,20 +7,13 @@ mod fuzz;
 mod memo;
 mod owners;
 mod reads;
-mod unreviewed;
 mod watched;
 mod wire;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout_at},
-};
+use tokio::time::{Instant, timeout_at};
 
 #[cfg(fuzzing)]
 pub use fuzz::fuzz_review;
@@ -40,8 +33,7 @@ use crate::{
 
 pub struct Reviewer {
     settings: ArcSwap<Settings>,
-    has_settings: AtomicBool,
-    cluster_mode: watch::Sender<ClusterMode>,
+    cluster_mode: ArcSwap<ClusterMode>,
     reads: Reads,
     bindings: Bindings,
     owners: Owners,
@@ -77,35 +69,26 @@ impl Reviewer {
             cluster: cluster.own_lane(),
             lookups: Lookups::default(),
         };
-        let reviewer = Arc::new(Self {
-            has_settings: AtomicBool::new(false),
-            cluster_mode: watch::Sender::default(),
+        reads.start_counting();
+        Arc::new(Self {
+            cluster_mode: ArcSwap::default(),
             settings: ArcSwap::from_pointee(settings),
             bindings: Bindings::start(reads.clone()),
             owners: Owners::new(reads.clone()),
             reads,
-        });
-        for resource in tag::unreviewed_kinds() {
-            tokio::spawn(unreviewed::keep_tagging(reviewer.clone(), resource));
-        }
-        reviewer
+        })
     }
 
     pub fn set_settings(&self, settings: Settings) {
         self.settings.store(Arc::new(settings));
-        self.has_settings.store(true, Ordering::Release);
-    }
-
-    fn loaded_settings(&self) -> Option<Arc<Settings>> {
-        (self.has_settings.load(Ordering::Acquire)).then(|| self.settings.load_full())
     }
 
     pub fn set_cluster_mode(&self, mode: ClusterMode) {
-        (self.cluster_mode).send_if_modified(|was| std::mem::replace(was, mode) != mode);
+        self.cluster_mode.store(Arc::new(mode));
     }
 
     fn cluster_mode(&self) -> ClusterMode {
-        *self.cluster_mode.borrow()
+        **self.cluster_mode.load()
     }
 
     /// Whether every binding has been listed once.

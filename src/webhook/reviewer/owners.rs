@@ -179,7 +179,7 @@ impl Owners {
         Ok(Owner::Unknown)
     }
 
-    pub async fn resource(&self, kind: &GroupKind) -> Result<Option<Arc<Resource>>, ApiError> {
+    async fn resource(&self, kind: &GroupKind) -> Result<Option<Arc<Resource>>, ApiError> {
         let look = || {
             let (discovered, catalog) = &**self.catalog.load();
             (discovered.elapsed(), catalog.preferred(kind).ok().cloned())

@@ -20,6 +20,15 @@ pub struct Reads {
 }
 
 impl Reads {
+    /// Prometheus sees no increase in a series that begins with its first failures.
+    pub fn start_counting(&self) {
+        for subject in ["owner", "namespace", "service-account", "discovery"] {
+            for result in ["forbidden", "failed", "timeout"] {
+                drop((self.lookups).get_or_create(&[("subject", subject), ("result", result)]));
+            }
+        }
+    }
+
     /// `None` if there is no such object.
     pub async fn get<T: Shape>(
         &self,

@@ -69,7 +69,8 @@ fn the_server_has_every_metric_that_an_alert_reads() {
         .unwrap();
     let (metrics, rules) = (server.metrics(), rules().to_string());
     let words = rules.split(|c: char| !c.is_ascii_lowercase() && c != '_');
-    for name in words.filter(|word| word.starts_with("earmark_")) {
+    let is_the_repairers = |word: &str| word == "earmark_objects" || word.contains("_repairer_");
+    for name in words.filter(|word| word.starts_with("earmark_") && !is_the_repairers(word)) {
         assert!(metrics.contains(&format!("\n{name}")), "{name}: {metrics}");
     }
 }

@@ -144,6 +144,26 @@ fn scheduling_and_resources_reach_the_pod() {
 }
 
 #[test]
+fn a_network_policy_admits_only_whom_it_is_told() {
+    let enabled = "--set networkPolicy.enabled=true";
+    template(enabled)
+        .fails()
+        .stderr_has("networkPolicy.apiServer");
+    let objects = objects_of(
+        template(enabled).args("--set networkPolicy.apiServer[0].ipBlock.cidr=10.0.0.0/28"),
+    );
+    let policy = objects
+        .iter()
+        .find(|object| object["kind"] == "NetworkPolicy")
+        .unwrap();
+    let from = json!([{"ipBlock": {"cidr": "10.0.0.0/28"}}]);
+    assert_eq!(
+        policy["spec"]["ingress"],
+        json!([{"from": from, "ports": [{"port": "webhook"}, {"port": "admin"}]}])
+    );
+}
+
+#[test]
 fn the_schema_refuses_what_the_server_would() {
     for value in [
         "replicaCount=3",
@@ -151,6 +171,7 @@ fn the_schema_refuses_what_the_server_would() {
         "port=8080",
         "port=70000",
         "image.repository=",
+        "repair=some",
         "settings.labelKeys=a",
         "settings.labelKey=not a key",
         "settings.labelKey=earmark.dev/bind",
@@ -189,7 +210,20 @@ fn helm_3_and_4_install_upgrade_and_uninstall_it() {
             diagnosis.status.success().then_some(()).ok_or(diagnosis)
         });
 
-        cluster.earmark("bind cluster --auto").ok();
+        let former_grant = "clusterrolebinding earmark-cluster-auto";
+        cluster
+            .kubectl(format!("create {former_grant} --clusterrole view"))
+            .ok();
+        release("--reuse-values --set repair=all").ok();
+        cluster.kubectl(format!("get {former_grant}")).fails();
+        let fence = cluster.kubectl("get validatingadmissionpolicy earmark-repairer -o yaml");
+        fence.ok().stdout_has("'example.com/id'");
+        (cluster.earmark("bind cluster --auto").ok()).stdout_has("the chart's value");
+        release("--reuse-values --set repair=none").ok();
+        cluster
+            .earmark("bind cluster --auto")
+            .ok()
+            .stdout_has("repairer deployed");
         let entries = cluster.get(REGISTRATION)["webhooks"].take();
         server.pause();
         release("--reuse-values --set image.tag=2").ok();
@@ -225,10 +259,10 @@ fn helm_3_and_4_install_upgrade_and_uninstall_it() {
         helm("uninstall").ok();
         assert_eq!(cluster.find(SETTINGS), None);
         assert_eq!(cluster.find(REGISTRATION), None);
-        // The garbage collector removes the role that auto mode added.
+        // The garbage collector removes the repairer that `bind` added.
         eventually("every role to go", || {
             let left = cluster
-                .kubectl("get clusterroles,clusterrolebindings -o name")
+                .kubectl("get clusterroles,clusterrolebindings,validatingadmissionpolicies -o name")
                 .ok();
             (!left.stdout.contains("earmark")).then_some(()).ok_or(left)
         });

@@ -13,17 +13,20 @@ fn an_installation_survives_what_others_do_to_it() {
     two_installs_at_once_both_hold(&cluster);
     cluster.install(["--force", "--label-key", KEY]);
     a_running_server_restores_the_settings(&cluster);
+    a_key_that_nobody_confirmed_is_refused(&cluster);
     without_a_server_commands_use_the_copy(&cluster);
     a_new_server_starts_from_the_copy(&cluster);
     the_server_backs_off_from_a_fight(&cluster);
     a_call_that_times_out_points_to_the_firewall(&cluster);
+    only_uninstall_forgets_the_key(&cluster);
+    a_forbidden_readers_group_stops_install_before_it_writes(&cluster);
 }
 
 /// Runs `second` whole, just before `first` writes the object at this path.
 fn interleave(cluster: &Cluster, first: &str, at: &'static str, second: &str) {
     let second = Mutex::new(Some(cluster.earmark(second).args("--timeout 0")));
     let relay = HttpRelay::start(cluster, move |request| {
-        let is_it = request.is_write() && request.path == at;
+        let is_it = request.is_write() && request.path == at && !request.query.contains("dryRun");
         let second = second.lock().unwrap().take_if(|_| is_it);
         second.map(Cmd::ok);
         Action::Pass
@@ -51,6 +54,12 @@ fn two_installs_at_once_both_hold(cluster: &Cluster) {
     );
     assert_eq!(stored_settings(cluster)["failOpen"], "true");
 
+    cluster
+        .kubectl("-n earmark-system scale deployment earmark --replicas 3")
+        .ok();
+    cluster
+        .kubectl("-n earmark-system set resources deployment earmark --limits memory=1Gi")
+        .ok();
     interleave(
         cluster,
         "install --fail-open=false",
@@ -60,6 +69,8 @@ fn two_installs_at_once_both_hold(cluster: &Cluster) {
     assert_eq!(stored_settings(cluster)["failOpen"], "false");
     assert_eq!(container()["image"], "earmark:2");
     assert_eq!(container()["ports"][0]["containerPort"], 10250);
+    assert_eq!(container()["resources"]["limits"]["memory"], "1Gi");
+    assert_eq!(cluster.get(DEPLOYMENT)["spec"]["replicas"], 3);
 }
 
 fn a_running_server_restores_the_settings(cluster: &Cluster) {
@@ -146,4 +157,73 @@ fn a_call_that_times_out_points_to_the_firewall(cluster: &Cluster) {
         .stdout_has("time out")
         .stdout_has("firewall")
         .stdout_has("--port");
+}
+
+/// As after `helm rollback`, and after a sync that replaces the whole ConfigMap.
+fn a_key_that_nobody_confirmed_is_refused(cluster: &Cluster) {
+    let (server, stored) = (cluster.serve(""), stored_settings(cluster));
+    let namespace = bound_namespace(cluster, "shop");
+    let noted = || cluster.get(SETTINGS)["metadata"]["annotations"]["earmark.dev/label-key"] == KEY;
+    for annotations in [json!({}), Value::Null] {
+        eventually("the key to be noted", noted);
+        let data = json!({"settings.json": "{}", "replaceLabelKey": ""});
+        cluster.patch(
+            SETTINGS,
+            &json!({"metadata": {"annotations": annotations}, "data": data}),
+        );
+        eventually("the refusal", || {
+            noted() && server.log().contains("nobody confirmed")
+        });
+        let name = unique("c");
+        let apply = cluster.earmark(["apply", "shop", "-n", &namespace, "-f", "-"]);
+        apply.stdin(config_map(&name).to_string()).ok();
+        let applied = cluster.get(&path("v1", "configmaps", &namespace, &name));
+        assert_eq!(applied["metadata"]["labels"], json!({KEY: "shop"}));
+    }
+    cluster
+        .earmark("doctor")
+        .code(1)
+        .stdout_has("nobody confirmed");
+    cluster.patch(SETTINGS, &json!({"data": stored}));
+    eventually("the copy to follow", || {
+        cluster.get(REGISTRATION)["metadata"]["annotations"]
+            .to_string()
+            .contains("robots")
+    });
+}
+
+fn only_uninstall_forgets_the_key(cluster: &Cluster) {
+    cluster.delete(REGISTRATION);
+    cluster.delete(SETTINGS);
+    cluster.install("");
+    assert_eq!(settings_file(cluster), json!({"labelKey": KEY}));
+    cluster.earmark("uninstall").ok().stderr_has(KEY);
+}
+
+fn a_forbidden_readers_group_stops_install_before_it_writes(cluster: &Cluster) {
+    let gke = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: gke}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: ['*'], apiVersions: [v1], resources: [rolebindings, clusterrolebindings], operations: [CREATE]}]
+  validations: [{expression: \"object.subjects.all(one, one.name != 'system:authenticated')\"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: gke}
+spec: {policyName: gke, validationActions: [Deny]}
+";
+    cluster.kubectl("create -f -").stdin(gke).ok();
+    let binding = "create clusterrolebinding a --clusterrole view --group system:authenticated --dry-run=server";
+    eventually("the policy to hold", || {
+        !cluster.kubectl(binding).run().status.success()
+    });
+    let refused = cluster.earmark("install --image earmark:1").code(2);
+    refused.stderr_has("--readers-group");
+    assert_eq!(cluster.find(&path("v1", "namespaces", "", SYSTEM)), None);
+    cluster.install("--readers-group staff");
+    cluster.install("");
+    assert_eq!(settings_file(cluster), json!({}));
 }

@@ -165,7 +165,10 @@ fn what_install_stores_reaches_a_running_server_and_every_users_applier() {
             "--control-plane-identities=",
         ]);
         given(cluster.earmark("install --force")).ok();
-        results.push(stored());
+        let mut result = stored();
+        // It depends on how far the server had followed.
+        result["replaceLabelKey"].take();
+        results.push(result);
     }
     assert!(
         results.iter().all(|result| *result == results[0]),

@@ -70,6 +70,18 @@ fn the_ca_the_settings_and_the_bindings_stay() {
     let settings = stored_settings(&cluster)["settings.json"].take();
     let _kubelet = cluster.kubelet(SYSTEM, PodState::Ready);
 
+    // What `bind cluster --auto` left in release 8ec0f97.
+    cluster.patch(
+        SETTINGS,
+        &json!({"metadata": {"labels": {"earmark.dev/auto": "true"}}}),
+    );
+    for object in [
+        "clusterrole earmark-cluster-auto --verb patch --resource validatingadmissionpolicybindings",
+        "clusterrolebinding earmark-cluster-auto --clusterrole earmark-cluster-auto --serviceaccount earmark-system:earmark",
+    ] {
+        cluster.kubectl("create").args(object).ok();
+    }
+
     let upgrade = "install --image example.test/earmark:new --port 10250 --explicit-rules";
     let upgrading = cluster.earmark(upgrade).spawn();
     eventually("the objects to be applied", || {
@@ -86,7 +98,18 @@ fn the_ca_the_settings_and_the_bindings_stay() {
     assert!(!pod.to_string().contains("65532"), "{pod}");
     let created = cluster.create(&path("v1", "configmaps", &shop, ""), &config_map("a"));
     assert_eq!(created["metadata"]["labels"], json!({KEY: "shop-1"}));
-    cluster.earmark("doctor").ok();
+    assert!(is_in_auto_mode(&cluster));
+    let roles = cluster
+        .kubectl("get clusterroles,clusterrolebindings -o name")
+        .ok();
+    assert!(
+        !roles.stdout.contains("cluster-auto") && !roles.stdout.contains("repairer"),
+        "{roles}"
+    );
+    cluster
+        .earmark("doctor")
+        .ok()
+        .stdout_has("earmark bind cluster --auto");
 }
 
 /// That release kept no copy of the settings.

@@ -9,6 +9,8 @@ mod marks;
 mod outage;
 mod place;
 mod relations;
+mod require;
+mod rights;
 mod robustness;
 mod settings;
 mod sources;

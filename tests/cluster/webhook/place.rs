@@ -38,7 +38,7 @@ impl<'a> Place<'a> {
         Self { cluster, name }
     }
 
-    /// `context` is an ID or `--auto`.
+    /// `context` is an ID or `--auto`, and any flags.
     pub fn bind(self, context: &str) -> Self {
         let bind = format!("bind namespace {} {context}", self.name);
         self.cluster.earmark(bind).ok();

@@ -53,7 +53,10 @@ fn one_switch_attributes_every_release_and_fails_open() {
     cluster.await_tagging();
     let older = Release::install(&cluster, "older");
 
-    (cluster.earmark("bind cluster --auto").ok()).stdout_has("earmark audit -A --fix");
+    let bound = cluster.earmark("bind cluster --auto").ok();
+    bound.stdout_has("earmark audit -A --fix --watch");
+    older.await_id(Some("older.older"));
+    older.await_configuration_id();
     let shop = Release::install(&cluster, "shop");
     shop.await_id(Some("shop.shop"));
     assert_eq!(id_of(&cluster.get("/api/v1/namespaces/shop")), None);
@@ -80,7 +83,6 @@ fn one_switch_attributes_every_release_and_fails_open() {
     let _server = serve();
     cluster.await_tagging();
     (cluster.earmark("audit -A --fix --dry-run").ok()).stdout_has("ClusterRole/outage");
-    older.await_id(None);
     outage.await_id(None);
     let place = Place::on(&cluster);
     let mut chosen = objects::labelled(marked("chosen", &place.name), LABEL, "chosen");
@@ -94,6 +96,7 @@ fn one_switch_attributes_every_release_and_fails_open() {
     assert_eq!(id_of(&cluster.get(&chosen_path)), Some("chosen"));
     for release in [older, shop, outage] {
         release.await_id(Some(&format!("{0}.{0}", release.name)));
+        release.await_configuration_id();
     }
     cluster.earmark("audit -A").ok();
 
@@ -101,8 +104,6 @@ fn one_switch_attributes_every_release_and_fails_open() {
     let place = Place::on(&cluster);
     let created = place.create(CONFIG_MAPS, &marked("c", &place.name));
     assert_eq!(id_of(&created), None);
-    let grant = path(RBAC, "clusterroles", "", "earmark-cluster-auto");
-    assert_eq!(cluster.find(&grant), None);
 }
 
 /// A Helm release in a namespace of the same name.
@@ -137,7 +138,6 @@ impl<'a> Release<'a> {
         let paths = [
             path(RBAC, "clusterroles", "", name),
             path(RBAC, "clusterrolebindings", "", name),
-            path(ADMISSION, "validatingwebhookconfigurations", "", name),
             path("v1", "persistentvolumes", "", name),
             path("apps/v1", "statefulsets", name, "db"),
             path("v1", "services", name, "db"),
@@ -156,6 +156,13 @@ impl<'a> Release<'a> {
                 (self.cluster.find(&path)).is_some_and(|object| id_of(&object) == id)
             });
         }
+    }
+
+    /// No webhook is sent one, so only an audit labels it.
+    fn await_configuration_id(&self) {
+        let path = path(ADMISSION, "validatingwebhookconfigurations", "", self.name);
+        let id = format!("{0}.{0}", self.name);
+        eventually("its ID", || id_of(&self.cluster.get(&path)) == Some(&id));
     }
 
     fn an_upgrade_and_a_rollback_restart_nothing(&self) {

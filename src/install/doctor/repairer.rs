@@ -1,0 +1,140 @@
+//! Whether the repairer runs, is fenced in, and how much of the cluster it finds attributed.
+
+use std::time::Duration;
+
+use super::{Check, Finding, rollout};
+use crate::{
+    cluster::{ApiError, Cluster},
+    install::{
+        Installation,
+        installation::SERVER,
+        manifests::IMAGE_POINTER,
+        repairer::{self, FORMER_GRANT, REPAIRER},
+    },
+    model::{Kind, ObjectExt, Stub, names::SYSTEM_NAMESPACE},
+};
+
+const RIGHTS: Check = Check("rights");
+const RUNNING: Check = Check("repairer");
+const ATTRIBUTION: Check = Check("attribution");
+const REDEPLOY: &str =
+    "run `earmark bind cluster --auto`, or `helm upgrade` if the chart deploys it";
+const TIME_FOR_METRICS: Duration = Duration::from_secs(5);
+/// As for the alert.
+const LONGEST_SILENCE_SECONDS: f64 = 300.0;
+
+pub async fn check(cluster: &Cluster, installation: &Installation) -> Vec<Finding> {
+    let rights = rights(cluster).await;
+    let mut findings =
+        Vec::from_iter(rights.unwrap_or_else(|error| Some(RIGHTS.unknown(error.message))));
+    match running(cluster, installation).await {
+        Ok(more) => findings.extend(more),
+        Err(error) => findings.push(RUNNING.unknown(error.message)),
+    }
+    findings
+}
+
+async fn rights(cluster: &Cluster) -> Result<Option<Finding>, ApiError> {
+    let binding = |name| cluster.get::<Stub>(Kind::ClusterRoleBinding.resource(), "", name);
+    if binding(FORMER_GRANT).await?.is_some() {
+        return Ok(Some(RIGHTS.failed(
+            "the server may patch every webhook configuration and admission policy",
+            format!("run `kubectl delete clusterrolebinding,clusterrole {FORMER_GRANT}`"),
+        )));
+    }
+    if binding(REPAIRER).await?.is_none() {
+        return Ok(None);
+    }
+    Ok(Some(if repairer::is_fenced(cluster).await? {
+        RIGHTS.ok("a policy limits the repairer's patches to the instance label")
+    } else {
+        RIGHTS.failed("no policy limits the repairer's patches", REDEPLOY)
+    }))
+}
+
+async fn running(cluster: &Cluster, installation: &Installation) -> Result<Vec<Finding>, ApiError> {
+    let Some(deployment) = repairer::deployment(cluster, REPAIRER).await? else {
+        let how = match installation.url {
+            Some(_) => "run `earmark audit -A --fix --watch` beside the server",
+            None => "`earmark bind cluster --auto` deploys one",
+        };
+        let absent = RUNNING.ok(format!(
+            "none is deployed, so gaps stay until someone mends them: {how}"
+        ));
+        return Ok(Vec::from_iter(
+            installation.cluster_mode.auto.then_some(absent),
+        ));
+    };
+    if let Some(failed) = rollout::problem(cluster, &deployment, RUNNING).await {
+        return Ok(vec![failed]);
+    }
+    let server = repairer::deployment(cluster, SERVER)
+        .await?
+        .unwrap_or_default();
+    let image = deployment.text(IMAGE_POINTER);
+    if image != server.text(IMAGE_POINTER) {
+        let message =
+            format!("it runs {image}, which is not the server's image. To upgrade it, {REDEPLOY}");
+        return Ok(vec![RUNNING.ok(message)]);
+    }
+    let path =
+        format!("/api/v1/namespaces/{SYSTEM_NAMESPACE}/services/{REPAIRER}:admin/proxy/metrics");
+    let reply = cluster
+        .impatient(TIME_FOR_METRICS)
+        .get_path(path, "*/*")
+        .await?;
+    let now = jiff::Timestamp::now().as_second() as f64;
+    Ok(read_metrics(&String::from_utf8_lossy(&reply.body), now))
+}
+
+fn read_metrics(text: &str, now: f64) -> Vec<Finding> {
+    let sum = |name: &str, label: &str| -> f64 {
+        let samples = text.lines().filter_map(|line| line.rsplit_once(' '));
+        let samples =
+            samples.filter(|(series, _)| series.starts_with(name) && series.contains(label));
+        samples
+            .filter_map(|(_, value)| value.parse::<f64>().ok())
+            .fold(0.0, |a, b| a + b)
+    };
+    let silence = now - sum("earmark_repairer_heartbeat_timestamp_seconds", "");
+    if silence > LONGEST_SILENCE_SECONDS {
+        return vec![RUNNING.failed(
+            "it has finished no round in five minutes",
+            format!("see `kubectl -n {SYSTEM_NAMESPACE} logs deployment/{REPAIRER}`"),
+        )];
+    }
+    let attributed = sum("earmark_objects{", r#"state="attributed""#);
+    let all = sum("earmark_objects{", "");
+    let mut share = format!("{attributed} of {all} objects have an ID");
+    if attributed < all {
+        let percent = (attributed * 100.0 / all).floor();
+        share += &format!(" ({percent}%): `earmark audit -A --untagged` lists the rest");
+    }
+    let unread = sum("earmark_repairer_unreadable_kind{", "");
+    vec![
+        RUNNING.ok(format!(
+            "it runs, and leaves {unread} kinds that it may not read to `earmark audit -A --fix`"
+        )),
+        ATTRIBUTION.ok(share),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::Verdict, *};
+
+    #[test]
+    fn the_metrics_give_the_share_or_show_silence() {
+        let text = r#"earmark_repairer_heartbeat_timestamp_seconds 1000
+earmark_objects{namespace="a",state="attributed"} 5
+earmark_objects{namespace="b",state="attributed"} 1
+earmark_objects{namespace="b",state="unattributed"} 2"#;
+        let findings = read_metrics(text, 1010.0);
+        assert!(
+            findings[1]
+                .message
+                .starts_with("6 of 8 objects have an ID (75%)")
+        );
+        assert_eq!(read_metrics(text, 1400.0)[0].status, Verdict::Failed);
+    }
+}
