@@ -128,7 +128,9 @@ impl Plan {
         );
         former.extend((before.iter()).map(|before| before.settings.clone().resolve().label_key));
         former.remove(&installation.settings.clone().resolve().label_key);
-        installation.replace_label_key = Vec::from_iter(former).join(" ");
+        if !former.is_empty() {
+            installation.replace_label_key = Vec::from_iter(former).join(" ");
+        }
         let running = (present.deployment.as_ref()).map(|live| live.text(IMAGE_POINTER));
         let image = request.image.as_deref().or(running);
         if image.is_none() && installation.url.is_none() {
@@ -203,7 +205,6 @@ fn changed(before: Option<&Installation>, request: &Request) -> Result<Installat
         fail_open: request.fail_open.unwrap_or(kept.fail_open),
         explicit_rules: request.explicit_rules.unwrap_or(kept.explicit_rules),
         readers_group: request.readers_group.clone().unwrap_or(kept.readers_group),
-        replace_label_key: String::new(),
         ..kept
     };
     let key = installation.settings.clone().resolve().label_key;
