@@ -240,10 +240,14 @@ fn run_like(repairer: &mut Value, server: &Value) {
     }
 }
 
-/// Whether the fence refuses a dry run that it takes for the repairer's.
 pub(super) async fn is_fenced(cluster: &Cluster) -> Result<bool, ApiError> {
     let patch = json!({"metadata": {"annotations": {"earmark.dev/probe": "true"}}});
-    let (accounts, patch) = (Kind::ServiceAccount.resource(), Patch::Merge(&patch));
+    fence_refuses(cluster, &patch).await
+}
+
+/// Whether the fence refuses this patch, in a dry run that it takes for the repairer's.
+pub(super) async fn fence_refuses(cluster: &Cluster, patch: &Value) -> Result<bool, ApiError> {
+    let (accounts, patch) = (Kind::ServiceAccount.resource(), Patch::Merge(patch));
     let write = Write::by(PROBE_MANAGER).dry_run(true);
     match (cluster.patch::<Stub>(accounts, SYSTEM_NAMESPACE, REPAIRER, patch, write)).await {
         Ok(_) => Ok(false),

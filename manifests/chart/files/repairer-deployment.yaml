@@ -24,7 +24,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: repairer
-          args: [audit, -A, --fix, --watch, "--admin-listen=0.0.0.0:8080"]
+          args: [audit, -A, --fix, --watch, "--admin-listen=[::]:8080"]
           env:
             - {name: TOKIO_WORKER_THREADS, value: "2"}
           ports:

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::{Check, Finding, rollout};
 use crate::{
     cluster::{ApiError, Cluster},
@@ -24,7 +26,7 @@ const TIME_FOR_METRICS: Duration = Duration::from_secs(5);
 const LONGEST_SILENCE_SECONDS: f64 = 300.0;
 
 pub async fn check(cluster: &Cluster, installation: &Installation) -> Vec<Finding> {
-    let rights = rights(cluster).await;
+    let rights = rights(cluster, installation).await;
     let mut findings =
         Vec::from_iter(rights.unwrap_or_else(|error| Some(RIGHTS.unknown(error.message))));
     match running(cluster, installation).await {
@@ -34,7 +36,10 @@ pub async fn check(cluster: &Cluster, installation: &Installation) -> Vec<Findin
     findings
 }
 
-async fn rights(cluster: &Cluster) -> Result<Option<Finding>, ApiError> {
+async fn rights(
+    cluster: &Cluster,
+    installation: &Installation,
+) -> Result<Option<Finding>, ApiError> {
     let binding = |name| cluster.get::<Stub>(Kind::ClusterRoleBinding.resource(), "", name);
     if binding(FORMER_GRANT).await?.is_some() {
         return Ok(Some(RIGHTS.failed(
@@ -45,10 +50,17 @@ async fn rights(cluster: &Cluster) -> Result<Option<Finding>, ApiError> {
     if binding(REPAIRER).await?.is_none() {
         return Ok(None);
     }
-    Ok(Some(if repairer::is_fenced(cluster).await? {
-        RIGHTS.ok("a policy limits the repairer's patches to the instance label")
-    } else {
+    let key = installation.settings.clone().resolve().label_key;
+    let probe = json!({"metadata": {"labels": {&key: "probe"}}});
+    Ok(Some(if !repairer::is_fenced(cluster).await? {
         RIGHTS.failed("no policy limits the repairer's patches", REDEPLOY)
+    } else if repairer::fence_refuses(cluster, &probe).await? {
+        RIGHTS.failed(
+            format!("the repairer's policy does not let it write {key}"),
+            REDEPLOY,
+        )
+    } else {
+        RIGHTS.ok("a policy limits the repairer's patches to the instance label")
     }))
 }
 
@@ -115,7 +127,11 @@ fn read_metrics(text: &str, now: f64) -> Vec<Finding> {
         RUNNING.ok(format!(
             "it runs, and leaves {unread} kinds that it may not read to `earmark audit -A --fix`"
         )),
-        ATTRIBUTION.ok(share),
+        if all > 0.0 {
+            ATTRIBUTION.ok(share)
+        } else {
+            ATTRIBUTION.unknown("the repairer has not counted yet")
+        },
     ]
 }
 
