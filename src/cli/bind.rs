@@ -212,14 +212,7 @@ async fn switch(binder: &Binder, mode: ClusterMode) -> anyhow::Result<()> {
 
 /// The switch holds whether or not this succeeds.
 async fn label_what_exists(globals: &Globals) {
-    let mode = relabel::Mode {
-        dry_run: false,
-        restart: false,
-    };
-    let report = relabelling::run(globals, async |site, _| {
-        relabel::audit(site, None, mode).await
-    })
-    .await;
+    let report = relabelling::run(globals, async |site, _| relabel::repair_once(site).await).await;
     if !report.changes.is_empty() {
         output::line(&format!(
             "existing objects: {}",

@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     cli::{globals::Globals, output, relabelling},
+    install,
     relabel::{
         Action, Report,
         repair::{self, Metrics, Options},
@@ -36,7 +37,7 @@ pub async fn run(globals: &Globals, admin_listen: Option<SocketAddr>) -> anyhow:
     let options = Options {
         settings,
         metrics: &metrics,
-        extend_rights: &|| async { Ok(()) }.boxed_local(),
+        extend_rights: &|| install::extend_rights(cluster).boxed_local(),
         on_pass: &print,
         on_warning: &output::warning,
     };
