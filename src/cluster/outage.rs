@@ -20,6 +20,11 @@ pub const RECOVERY: Duration = Duration::from_secs(15);
 const PROBE_PAUSE: Duration = Duration::from_millis(500);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Whether a failure for this reason may pass once the API server is back.
+pub fn is_outage(reason: Reason) -> bool {
+    matches!(reason, Reason::Unavailable | Reason::Timeout)
+}
+
 /// What all clients of one server have seen of it.
 #[derive(Default)]
 pub(super) struct Observed(Mutex<Observations>);

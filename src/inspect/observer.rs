@@ -10,9 +10,8 @@ use super::{
     survey::Query,
 };
 use crate::{
-    cluster::{Catalog, Cluster},
+    cluster::{Catalog, Cluster, RECOVERY, is_outage},
     model::{Failure, GroupKind, Reason, Trait},
-    wait::RECOVERY,
 };
 
 /// In this time, a wait reads again about as much as one survey does.
@@ -105,7 +104,7 @@ impl<'a> Observer<'a> {
                 .await
             {
                 Ok(true) => {}
-                Err(failure) if is_outage(&failure) => return Err(failure),
+                Err(failure) if is_outage(failure.reason) => return Err(failure),
                 _ => return Ok(false),
             }
         }
@@ -143,14 +142,10 @@ impl<'a> Observer<'a> {
     }
 }
 
-fn is_outage(failure: &Failure) -> bool {
-    matches!(failure.reason, Reason::Unavailable | Reason::Timeout)
-}
-
 fn outage_of(surveys: &Surveys) -> Option<Failure> {
     let mut failures = surveys
         .0
         .iter()
         .filter_map(|(_, one)| one.record.as_ref().err());
-    failures.find(|failure| is_outage(failure)).cloned()
+    failures.find(|failure| is_outage(failure.reason)).cloned()
 }

@@ -177,9 +177,15 @@ impl Row {
         self.counts && self.health.state != State::Ready
     }
 
-    pub(super) fn awaits_first_status(&self, cluster: &Cluster) -> bool {
+    pub(super) fn observation(&self, cluster: &Cluster) -> wait::Observation<'_> {
+        let resource = self.resource.as_deref();
         let is_due = |resource| wait::first_status::is_due(cluster, resource, self.created_at);
-        self.is_unreported && self.resource.as_deref().is_some_and(is_due)
+        wait::Observation {
+            object: &self.object,
+            resource,
+            health: &self.health,
+            awaits_first_status: self.is_unreported && resource.is_some_and(is_due),
+        }
     }
 
     /// `None` for a member that was not found.

@@ -2,6 +2,7 @@
 //!
 //! | File | Job |
 //! |---|---|
+//! | `waiter` | Decides when readiness is believed, and when to give up |
 //! | `poll` | Reads the objects that are not ready yet |
 //! | `lookout` | Now and then, looks for new troubles and for a reason to give up |
 //! | `first_status` | Gives an operator time to report on a new object |
@@ -22,20 +23,19 @@ mod steady;
 mod stuck;
 #[cfg(test)]
 mod tests;
+mod waiter;
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::timeout_at;
 
 pub use self::{
     explain::{Explanation, explain},
-    lookout::Lookout,
     poll::storage_classes,
+    waiter::{Observation, Verdict, Waiter},
 };
-pub use crate::cluster::RECOVERY;
 use crate::{
     cluster::Cluster,
-    health::State,
     model::{Failure, ObjectRef, Reason, Resource, printable},
 };
 
@@ -89,7 +89,7 @@ pub enum Notice<'a> {
 }
 
 /// Why a wait ends without success.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
     Failed,
     /// `fail_fast` gave up.
@@ -148,54 +148,40 @@ pub async fn until_ready(
     targets: Vec<Target>,
     options: Options<'_>,
 ) -> Result<(), NotReady> {
-    let (total, deadline) = (targets.len(), Instant::now() + options.timeout);
+    let total = targets.len();
     let mut pending: Vec<_> = targets.into_iter().map(poll::Awaited::new).collect();
-    let mut lookout = Lookout::new(options).keeping_logs();
+    let mut waiter = Waiter::new(options).keeping_logs();
     let mut pause = FIRST_PAUSE;
     let ending = loop {
         // A look that is cut short leaves what the one before it saw.
-        let _ = timeout_at(deadline + GRACE, poll::look(cluster, &mut pending)).await;
-        let is_late = Instant::now() >= deadline;
-        let is_ready = |one: &poll::Awaited| one.health.state == State::Ready;
-        let seen: Vec<_> = pending
-            .iter()
-            .map(|one| (&one.target, is_ready(one)))
-            .collect();
-        let unsteady = timeout_at(deadline, lookout.doubts.unsteady(cluster, &seen)).await;
-        let unsteady = unsteady.ok().filter(|_| !is_late).unwrap_or_default();
-        pending.retain(|one| {
-            let is_early = one.awaits_first_status && !is_late;
-            !is_ready(one) || is_early || unsteady.contains(&one.target.object)
-        });
-        let Some(first) = pending.first() else {
-            return Ok(());
-        };
-        if pending.iter().any(|one| one.health.state == State::Failed) {
-            pending.retain(|one| one.health.state == State::Failed);
-            break Ending::Failed;
-        }
-        if is_late {
-            break Ending::TimedOut(options.timeout);
-        }
-        let waited_for = first.target.object.to_string();
-        (options.listener)(Notice::Progress(total - pending.len(), total, &waited_for));
-        if lookout.is_due(pending.iter().any(|one| one.is_fleeting)) {
-            let targets: Vec<_> = pending.iter().map(|one| one.target.clone()).collect();
-            let stuck = timeout_at(deadline, lookout.look(cluster, &targets)).await;
-            let stuck = stuck.unwrap_or_default();
-            if !stuck.is_empty() {
-                pending.retain(|one| stuck.contains(&one.target.object));
-                break Ending::Stuck;
+        let _ = timeout_at(waiter.deadline() + GRACE, poll::look(cluster, &mut pending)).await;
+        let seen: Vec<_> = pending.iter().map(poll::Awaited::observation).collect();
+        match waiter.judge(cluster, &seen).await {
+            Verdict::Ready => return Ok(()),
+            Verdict::Pending(objects) => pending.retain(|one| objects.contains(&one.target.object)),
+            Verdict::GiveUp(ending, objects) => {
+                pending.retain(|one| objects.contains(&one.target.object));
+                break ending;
             }
         }
-        sleep_until(deadline.min(Instant::now() + pause)).await;
+        if let Some(first) = pending.first() {
+            waiter.tell_progress(total - pending.len(), total, &first.target.object);
+        }
+        let targets = || pending.iter().map(|one| one.target.clone()).collect();
+        let is_urgent = pending.iter().any(|one| one.is_fleeting);
+        waiter.look_for_troubles(cluster, targets, is_urgent).await;
+        waiter.pause(pause).await;
         pause = LONGEST_PAUSE.min(pause * 3 / 2);
     };
-    let targets: Vec<_> = pending.iter().map(|one| one.target.clone()).collect();
-    let explanations = lookout.explain(cluster, &targets).await;
-    let explained = pending.iter().zip(explanations);
-    let explained = explained.map(|(one, more)| (one.target.object.clone(), one.why(), more));
-    let mut not_ready = NotReady::new(ending, explained.collect());
+    let named = |one: &poll::Awaited| {
+        (
+            one.target.object.clone(),
+            one.why(),
+            Some(one.target.clone()),
+        )
+    };
+    let objects = pending.iter().map(named).collect();
+    let mut not_ready = waiter.give_up(cluster, ending, objects).await;
     if let Some(reason) = pending.iter().find_map(|one| one.error) {
         not_ready.failure.reason = reason;
     }

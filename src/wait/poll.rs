@@ -1,22 +1,17 @@
 //! Reading the objects that are not ready yet, and judging them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Target, family, first_status};
+use super::{Observation, Target, family, first_status};
 use crate::{
-    cluster::{ApiError, Cluster, Lookup, RECOVERY},
+    cluster::{ApiError, Cluster, Lookup, RECOVERY, is_outage},
     health::{self, Health, State, StorageClasses},
     model::{Kind, Metadata, ObjectExt, Packed, Reason, Resource, Stub},
 };
-
-const STALE_DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Awaited {
     pub target: Target,
@@ -26,13 +21,12 @@ pub struct Awaited {
     /// Whether its Pods may be deleted as it fails.
     pub is_fleeting: bool,
     /// Whether it is ready only because its operator has yet to report on it.
-    pub awaits_first_status: bool,
+    awaits_first_status: bool,
     /// Its labels when it was last read, by which a list can leave out others' objects.
     labels: BTreeMap<String, String>,
     /// False for a kind that is ready by existing, unless an annotation turns out to say otherwise.
     needs_body: bool,
     last_outage: Option<Instant>,
-    overdue_since: Option<Instant>,
 }
 
 pub async fn look(cluster: &Cluster, pending: &mut [Awaited]) {
@@ -155,7 +149,15 @@ impl Awaited {
             awaits_first_status: false,
             labels: BTreeMap::new(),
             last_outage: None,
-            overdue_since: None,
+        }
+    }
+
+    pub fn observation(&self) -> Observation<'_> {
+        Observation {
+            object: &self.target.object,
+            resource: Some(&self.target.resource),
+            health: &self.health,
+            awaits_first_status: self.awaits_first_status,
         }
     }
 
@@ -172,7 +174,7 @@ impl Awaited {
             Ok(Some(stub)) if health::has_override(&stub.metadata) => {
                 (self.needs_body, self.labels) = (true, stub.metadata.labels);
             }
-            Err(error) if is_outage(&error) => self.health = self.unread(error),
+            Err(error) if is_outage(error.reason) => self.health = self.unread(error),
             _ => self.health = State::Ready.because(""),
         }
     }
@@ -191,8 +193,7 @@ impl Awaited {
                 self.target.resource_version = metadata.resource_version;
                 self.labels = metadata.labels;
                 self.is_fleeting = family::is_fleeting(&object);
-                let health = self.assess(object, classes);
-                self.unless_stale(health)
+                self.assess(object, classes)
             }
             Ok(None) if self.target.expires => self.ending(cluster).await,
             Ok(None) => {
@@ -203,22 +204,8 @@ impl Awaited {
         };
     }
 
-    /// A Deployment keeps its last rollout's missed deadline until the next one has moved a Pod.
-    fn unless_stale(&mut self, health: Health) -> Health {
-        let is_overdue = health.state == State::Failed
-            && self.target.resource.kind.is(Kind::Deployment)
-            && health.message.contains("ProgressDeadlineExceeded");
-        self.overdue_since = is_overdue.then(|| self.overdue_since.unwrap_or_else(Instant::now));
-        match self.overdue_since {
-            Some(since) if since.elapsed() < STALE_DEADLINE => {
-                State::Progressing.because(health.message)
-            }
-            _ => health,
-        }
-    }
-
     fn unread(&mut self, error: ApiError) -> Health {
-        if is_outage(&error) {
+        if is_outage(error.reason) {
             self.last_outage = Some(Instant::now());
         }
         let is_recovering = self.last_outage.is_some_and(|at| at.elapsed() < RECOVERY);
@@ -274,8 +261,4 @@ impl Awaited {
             None => State::Ready.because("removed by its TTL"),
         }
     }
-}
-
-fn is_outage(error: &ApiError) -> bool {
-    matches!(error.reason, Reason::Unavailable | Reason::Timeout)
 }

@@ -9,9 +9,10 @@ use std::{
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Target, descendants, family::count};
+use super::{Observation, descendants, family::count};
 use crate::{
     cluster::Cluster,
+    health::State,
     model::{Kind, ObjectExt, ObjectRef},
 };
 
@@ -36,27 +37,22 @@ impl Doubts {
         }
     }
 
-    /// Is told which objects are ready. Returns those of them that have not been for long enough.
+    /// The objects that are ready, but have not been ready for long enough.
     pub async fn unsteady(
         &mut self,
         cluster: &Cluster,
-        seen: &[(&Target, bool)],
+        seen: &[Observation<'_>],
     ) -> HashSet<ObjectRef> {
         let mut turned = Vec::new();
-        for (
-            Target {
-                resource, object, ..
-            },
-            is_ready,
-        ) in seen
-        {
+        for one in seen {
+            let object = one.object;
             if !is_workload(object) || self.held.contains_key(object) {
                 continue;
             }
-            if !is_ready {
+            if one.health.state != State::Ready {
                 self.pending.insert(object.clone());
             } else if self.pending.remove(object) && self.has_nodes != Some(false) {
-                turned.push((&**resource, object));
+                turned.extend(one.resource.map(|resource| (resource, object)));
             }
         }
         let workloads = cluster.get_all::<Value>(&turned, "").await.into_iter();
@@ -69,8 +65,9 @@ impl Doubts {
         }
 
         let mut unsteady = HashSet::new();
-        for (Target { object, .. }, is_ready) in seen {
+        for &Observation { object, health, .. } in seen {
             if let Some((needed, since)) = self.held.get_mut(object) {
+                let is_ready = health.state == State::Ready;
                 *since = is_ready.then(|| since.unwrap_or_else(Instant::now));
                 if since.is_some_and(|since| since.elapsed() < *needed) {
                     unsteady.insert(object.clone());
