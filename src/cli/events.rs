@@ -3,6 +3,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::{
+    ending,
     globals::Globals,
     output::{self, Colour, Format},
     streaming,
@@ -47,10 +48,6 @@ pub struct Args {
 struct Document<'a> {
     instance: &'a InstanceId,
     events: &'a [Event],
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    unread: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a Failure>,
 }
 
 impl Args {
@@ -99,21 +96,17 @@ impl Args {
         let document = Document {
             instance: &self.id,
             events: &report.events,
-            unread: report.gaps.names(),
-            error: failure.as_ref(),
         };
-        output::document(self.output, &document)?;
-        if let Some(failure) = failure {
-            return Err(failure.into());
-        }
-        let rows: Vec<_> = report.events.iter().map(|own| cells(own, home)).collect();
-        match self.output {
-            Format::Text if rows.is_empty() && self.warnings => output::note("no warnings found"),
-            Format::Text if rows.is_empty() => output::note("no Events found"),
-            Format::Text => table::print(HEADINGS, &rows),
-            _ => {}
-        }
-        Ok(ExitCode::SUCCESS)
+        ending::finish(self.output, document, &report.gaps, failure, || {
+            let rows: Vec<_> = report.events.iter().map(|own| cells(own, home)).collect();
+            if !rows.is_empty() {
+                table::print(HEADINGS, &rows);
+            } else if self.warnings {
+                output::note("no warnings found");
+            } else {
+                output::note("no Events found");
+            }
+        })
     }
 
     async fn follow(

@@ -1,13 +1,15 @@
 use std::process::ExitCode;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
+    ending,
     globals::Globals,
     output::{self, Colour, Format, ManifestFormat},
     table::{self, plain},
 };
 use crate::{
+    cluster::Gaps,
     inspect::history,
     model::{Failure, InstanceId, ObjectExt, record::Outcome, revision::RevisionInfo},
 };
@@ -31,51 +33,55 @@ pub struct Args {
     output: Format,
 }
 
+enum Found {
+    Revisions(Vec<RevisionInfo>),
+    Manifests(Vec<Value>),
+}
+
 impl Args {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
-        if let Err(failure) = self.show(globals).await {
-            output::document(
-                self.output,
-                &json!({"instance": self.id, "revisions": [], "error": failure}),
-            )?;
-            return Err(failure.into());
+        match self.read(globals).await {
+            Ok(Found::Revisions(revisions)) => self.list(&revisions),
+            Ok(Found::Manifests(manifests)) => {
+                let format = match self.output {
+                    Format::Json => ManifestFormat::Json,
+                    Format::Text | Format::Yaml => ManifestFormat::Yaml,
+                };
+                output::manifests(format, manifests);
+                Ok(ExitCode::SUCCESS)
+            }
+            Err(failure) => ending::fail(self.output, self.document(&[]), failure),
         }
-        Ok(ExitCode::SUCCESS)
     }
 
-    async fn show(&self, globals: &Globals) -> Result<(), Failure> {
+    async fn read(&self, globals: &Globals) -> Result<Found, Failure> {
         let cluster = globals.cluster().await?;
         let record = history::record(&cluster, &globals.namespace(&cluster), &self.id).await?;
-        match (self.revision, self.output) {
-            (Some(number), format) => {
-                let format = if format == Format::Json {
-                    ManifestFormat::Json
-                } else {
-                    ManifestFormat::Yaml
-                };
-                output::manifests(format, history::manifests(&cluster, &record, number).await?);
+        Ok(match self.revision {
+            Some(number) => Found::Manifests(history::manifests(&cluster, &record, number).await?),
+            None => Found::Revisions(record.revisions),
+        })
+    }
+
+    fn list(&self, revisions: &[RevisionInfo]) -> anyhow::Result<ExitCode> {
+        let document = self.document(revisions);
+        ending::finish(self.output, document, &Gaps::default(), None, || {
+            if revisions.is_empty() {
+                output::note(&format!("{} has no revisions", self.id));
+            } else {
+                print(revisions);
             }
-            (None, Format::Text) if record.revisions.is_empty() => {
-                output::note(&format!("{} has no revisions", self.id))
-            }
-            (None, Format::Text) => print(&record.revisions),
-            (None, format) => {
-                let public = |info: &RevisionInfo| {
-                    let mut entry = json!(info);
-                    entry.take_out(&["pieces"]);
-                    entry
-                };
-                let revisions: Vec<_> = record.revisions.iter().map(public).collect();
-                let printed = output::document(
-                    format,
-                    &json!({"instance": self.id, "revisions": revisions}),
-                );
-                printed.map_err(|error| {
-                    Failure::new(crate::model::Reason::Invalid, error.to_string())
-                })?;
-            }
-        }
-        Ok(())
+        })
+    }
+
+    fn document(&self, revisions: &[RevisionInfo]) -> Value {
+        let public = |info: &RevisionInfo| {
+            let mut entry = json!(info);
+            entry.take_out(&["pieces"]);
+            entry
+        };
+        let revisions: Vec<_> = revisions.iter().map(public).collect();
+        json!({"instance": self.id, "revisions": revisions})
     }
 }
 

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
+    ending,
     globals::Globals,
     output::{self, Colour, Format},
     status::{health_cell, outcome_of},
@@ -51,10 +52,6 @@ enum ListFormat {
 #[derive(Serialize)]
 struct Document<'a> {
     instances: Vec<Instance<'a>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    unread: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a Failure>,
 }
 
 #[derive(Serialize)]
@@ -77,36 +74,23 @@ struct Instance<'a> {
 
 impl Args {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
-        let ((summaries, gaps), failure) = match self.look(globals).await {
-            Ok(found) => (found, None),
-            Err(failure) => (Default::default(), Some(failure)),
-        };
-        let unreadable = summaries.iter().flat_map(|summary| &summary.failure);
-        for warning in unreadable.map(Failure::to_string).chain(gaps.warnings()) {
-            output::warning(&warning);
+        let ((summaries, gaps), failure) = ending::split(self.look(globals).await);
+        for unreadable in summaries.iter().flat_map(|summary| &summary.failure) {
+            output::warning(&unreadable.to_string());
         }
         let document = Document {
             instances: summaries.iter().map(instance).collect(),
-            unread: gaps.names(),
-            error: failure.as_ref(),
         };
-        match self.output {
-            ListFormat::Json => output::document(Format::Json, &document)?,
-            ListFormat::Yaml => output::document(Format::Yaml, &document)?,
-            _ => {}
-        }
-        if let Some(failure) = failure {
-            return Err(failure.into());
-        }
-        match self.output {
-            ListFormat::Name => summaries
-                .iter()
-                .for_each(|summary| output::line(&summary.instance)),
-            ListFormat::Text if summaries.is_empty() => output::note("no instances found"),
-            ListFormat::Text => print(&summaries),
-            _ => {}
-        }
-        Ok(ExitCode::SUCCESS)
+        let format = match self.output {
+            ListFormat::Json => Format::Json,
+            ListFormat::Yaml => Format::Yaml,
+            ListFormat::Text | ListFormat::Name => Format::Text,
+        };
+        ending::finish(format, document, &gaps, failure, || match self.output {
+            ListFormat::Name => summaries.iter().for_each(|one| output::line(&one.instance)),
+            _ if summaries.is_empty() => output::note("no instances found"),
+            _ => print(&summaries),
+        })
     }
 
     async fn look(&self, globals: &Globals) -> Result<(Vec<Summary>, Gaps), Failure> {

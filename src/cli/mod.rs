@@ -9,6 +9,7 @@ mod certs;
 mod delete;
 mod diff;
 mod doctor;
+mod ending;
 mod events;
 mod exec;
 mod export;

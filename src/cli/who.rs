@@ -3,11 +3,12 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::{
-    FAILED,
+    FAILED, ending,
     globals::Globals,
     output::{self, Colour, Format},
 };
 use crate::{
+    cluster::Gaps,
     inspect::who::{self, Answer, Owner, Question, Target, Untagged},
     model::{Failure, Manager, ObjectRef, owners::Tie},
     relabel,
@@ -45,8 +46,6 @@ struct Document<'a> {
     managed_by: Option<&'a Manager>,
     #[serde(flatten)]
     untagged: Option<&'a Untagged>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a Failure>,
 }
 
 #[derive(Serialize)]
@@ -63,14 +62,7 @@ impl Args {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         let answer = match self.ask(globals).await {
             Ok(answer) => answer,
-            Err(failure) => {
-                let document = Document {
-                    error: Some(&failure),
-                    ..Document::default()
-                };
-                output::document(self.output, &document)?;
-                return Err(failure.into());
-            }
+            Err(failure) => return ending::fail(self.output, Document::default(), failure),
         };
         answer
             .warnings
@@ -86,12 +78,10 @@ impl Args {
                 .collect(),
             managed_by: answer.manager.as_ref(),
             untagged: answer.instance.as_ref().err(),
-            error: None,
         };
-        match self.output {
-            Format::Text => print(&answer.object.reference(), &document),
-            format => output::document(format, &document)?,
-        }
+        ending::finish(self.output, &document, &Gaps::default(), None, || {
+            print(&answer.object.reference(), &document);
+        })?;
         Ok(match answer.instance {
             Ok(_) => ExitCode::SUCCESS,
             Err(_) => ExitCode::from(FAILED),

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 pub(super) use self::text::{health_cell, outcome_of};
 use super::{
+    ending::Envelope,
     globals::{self, Globals},
     output::{self, Format},
 };
@@ -21,7 +22,7 @@ use crate::{
         status::{self, Report},
         survey::Query,
     },
-    model::{Failure, InstanceId, ObjectRef},
+    model::{InstanceId, ObjectRef},
     store::record::{Operation, Record},
     wait::{self, Notice},
 };
@@ -84,10 +85,6 @@ struct Document<'a> {
     objects: Vec<Object<'a>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     ambiguous: &'a [ObjectRef],
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    unread: &'a [String],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a Failure>,
 }
 
 #[derive(Serialize)]
@@ -187,7 +184,12 @@ impl Args {
             Format::Yaml if self.watch => output::data(b"---\n"),
             _ => {}
         }
-        output::document(self.output, &self.document(report))
+        let envelope = Envelope {
+            report: self.document(report),
+            unread: &report.unread,
+            error: report.failure.as_ref(),
+        };
+        output::document(self.output, &envelope)
     }
 
     /// One report of a watch, in place of the last on a terminal. False once the reader has left.
@@ -229,8 +231,6 @@ impl Args {
             expires_at,
             objects,
             ambiguous: &report.ambiguous,
-            unread: &report.unread,
-            error: report.failure.as_ref(),
         }
     }
 }
