@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     inspect::{
-        events::{self, Event, News, Report, Request, Watch},
-        survey::Query,
+        events::{self, Event, EventUpdate, Report, Request, Watch},
+        instance_objects::Query,
     },
     model::{Failure, InstanceId, printable},
 };
@@ -73,9 +73,10 @@ impl Args {
         for warning in report.gaps.warnings().iter().chain(&report.warnings) {
             output::warning(warning);
         }
-        let home = match self.all_namespaces {
-            true => "",
-            false => &session.namespace,
+        let home = if self.all_namespaces {
+            ""
+        } else {
+            &session.namespace
         };
         if !self.watch {
             return self.finish(&report, report.unknown.clone(), home);
@@ -127,8 +128,8 @@ impl Args {
             let event = match stored.next() {
                 Some(event) => event,
                 None => match watch.next().await? {
-                    Some(News::Event(event)) => *event,
-                    Some(News::Warning(warning)) => {
+                    Some(EventUpdate::Event(event)) => *event,
+                    Some(EventUpdate::Warning(warning)) => {
                         output::warning(&warning);
                         continue;
                     }
@@ -152,9 +153,10 @@ fn cells(event: &Event, home: &str) -> [Cell; 5] {
     let Event {
         object, message, ..
     } = event;
-    let colour = match event.is_warning() {
-        true => Colour::Yellow,
-        false => Colour::Plain,
+    let colour = if event.is_warning() {
+        Colour::Yellow
+    } else {
+        Colour::Plain
     };
     [
         plain(format!("{:.0}", event.time)),

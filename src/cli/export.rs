@@ -8,7 +8,7 @@ use crate::{
     cluster::Cluster,
     inspect::{
         export::export,
-        survey::{self, Query},
+        instance_objects::{self, Query},
     },
     model::{InstanceId, Kind, ObjectExt},
 };
@@ -37,7 +37,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         let find_record = async |cluster: &Cluster, namespace: &str| {
-            survey::find_record(cluster, namespace, &self.id, self.all_namespaces).await
+            instance_objects::find_record(cluster, namespace, &self.id, self.all_namespaces).await
         };
         let (session, record) = globals.session_and(find_record).await?;
         let query = Query {

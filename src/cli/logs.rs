@@ -9,8 +9,8 @@ use super::{
 use crate::{
     cluster::{LogOptions, Since},
     inspect::{
+        instance_objects::Query,
         logs::{self, Output, Request},
-        survey::Query,
     },
     model::{InstanceId, printable},
 };

@@ -93,9 +93,10 @@ impl Args {
 
     async fn look(&self, globals: &Globals) -> Result<Usage, Failure> {
         let session = globals.session().await?;
-        let namespace = match self.all_namespaces {
-            true => "",
-            false => &session.namespace,
+        let namespace = if self.all_namespaces {
+            ""
+        } else {
+            &session.namespace
         };
         let query = Query {
             namespace,
@@ -233,13 +234,15 @@ fn csv(sheet: &Sheet) -> String {
 /// checks the resource names in a Pod's status.
 fn csv_cell(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
-    let guard = match text.starts_with(|c: char| !c.is_ascii_alphanumeric()) {
-        true => "'",
-        false => "",
+    let guard = if text.starts_with(|c: char| !c.is_ascii_alphanumeric()) {
+        "'"
+    } else {
+        ""
     };
-    match text.chars().all(is_plain) {
-        true => format!("{guard}{text}"),
-        false => format!("\"{guard}{}\"", printable(text).replace('"', "\"\"")),
+    if text.chars().all(is_plain) {
+        format!("{guard}{text}")
+    } else {
+        format!("\"{guard}{}\"", printable(text).replace('"', "\"\""))
     }
 }
 

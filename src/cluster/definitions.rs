@@ -21,7 +21,7 @@ impl Cluster {
                 .get::<Value>(definitions, "", &name)
                 .await?
                 .unwrap_or_default();
-            // One whose names were refused has never been served.
+            // A CRD whose names were refused has never been served.
             if definition.text("/status/acceptedNames/kind") == kind.kind {
                 let cause = format!(
                     "the CRD {name} serves no version, so whether it exists is unknown: serve one again"

@@ -17,13 +17,13 @@ use crate::model::Resource;
 pub(super) const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
-pub enum Sighting {
-    /// It exists, in this state. The same state can come again.
-    Present(Value),
-    /// It was deleted, or no longer matches the selector.
-    Gone(Value),
+pub enum WatchEvent {
+    /// The object exists, in this state. The same state can come again.
+    Applied(Value),
+    /// The object was deleted, or no longer matches the selector.
+    Deleted(Value),
     /// The watch goes on after a pause.
-    Trouble(ApiError),
+    Error(ApiError),
 }
 
 impl Cluster {
@@ -33,25 +33,27 @@ impl Cluster {
         resource: &Resource,
         namespace: &str,
         selector: &str,
-    ) -> BoxStream<'static, Sighting> {
+    ) -> BoxStream<'static, WatchEvent> {
         let api = self.api::<DynamicObject>(resource, namespace);
         let json = |object| serde_json::to_value(object).ok();
-        let sighting = move |event| async move {
+        let watch_event = move |event| async move {
             match event {
                 Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                    json(object).map(Sighting::Present)
+                    json(object).map(WatchEvent::Applied)
                 }
-                Ok(Event::Delete(object)) => json(object).map(Sighting::Gone),
+                Ok(Event::Delete(object)) => json(object).map(WatchEvent::Deleted),
                 Ok(Event::Init | Event::InitDone) => None,
                 Err(error) => {
                     tokio::time::sleep(PAUSE_AFTER_ERROR).await;
                     let error = typed(&error);
-                    (!error.is_expired()).then_some(Sighting::Trouble(error))
+                    (!error.is_expired()).then_some(WatchEvent::Error(error))
                 }
             }
         };
         let config = watcher::Config::default().labels(selector);
-        watcher::watcher(api, config).filter_map(sighting).boxed()
+        watcher::watcher(api, config)
+            .filter_map(watch_event)
+            .boxed()
     }
 
     pub(super) fn api<K>(&self, resource: &Resource, namespace: &str) -> Api<K>

@@ -34,7 +34,7 @@ const SAMPLE_RIGHTS: [(&str, &str, &str, bool); 9] = [
 pub struct Impersonation {
     pub id: InstanceId,
     pub user: String,
-    /// Without those that the API server adds by itself.
+    /// Without the groups that the API server adds by itself.
     pub groups: Vec<String>,
     /// Whether the user has a UID or extras, which are not passed on.
     pub drops_details: bool,
@@ -77,7 +77,7 @@ impl Impersonation {
         }
     }
 
-    /// Names every right that `caller` lacks for it.
+    /// Names every right that `caller` lacks for this impersonation.
     pub async fn check(&self, caller: &Cluster) -> Result<(), Failure> {
         let reviews = self.rights().map(|right| async move {
             let attributes = json!({
@@ -125,8 +125,8 @@ impl Impersonation {
         Ok(try_join_all(reviews).await?.into_iter().flatten().collect())
     }
 
-    /// Roles and bindings that allow it and nothing else. A ServiceAccount's own name is
-    /// granted by a Role: in a ClusterRole it would cover its namesakes in every namespace.
+    /// Roles and bindings that allow this impersonation only. A ServiceAccount's own name is
+    /// granted by a Role: in a ClusterRole it would cover that name in every namespace.
     pub fn role(&self) -> Vec<Value> {
         let name = format!(
             "earmark-exec-{}-{}",

@@ -22,7 +22,7 @@ mod verbs;
 pub use crate::model::{Catalog, Unresolved};
 pub use connect::Connection;
 pub use error::ApiError;
-pub use follow::Sighting;
+pub use follow::WatchEvent;
 pub use gaps::Gaps;
 pub use impersonation::Impersonation;
 pub use log_stream::{LogOptions, LogStream, Since};

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{
-    homes,
-    survey::{self, Absence, Query},
+    instance_objects::{self, Absence, Query},
+    membership,
 };
 use crate::{
     bundle,
@@ -44,18 +44,18 @@ pub async fn export(
     let down = catalog.groups_down().map(whole_group).collect::<Vec<_>>();
     let known = catalog.all().map(|resource| &**resource).chain(&down);
     filter.check(known).map_err(Failure::bad_input)?;
-    let mut survey = survey::take_with::<Value>(cluster, catalog, query, record).await;
-    let (unknown, ambiguous) = (survey.unknown_instance(query), survey.ambiguous());
-    let record = survey.record?;
+    let mut instance = instance_objects::take_with::<Value>(cluster, catalog, query, record).await;
+    let (unknown, ambiguous) = (instance.unknown_instance(query), instance.ambiguous());
+    let record = instance.record?;
     let is_wanted = |kind: &GroupKind| {
         (catalog.preferred(kind).ok()).is_none_or(|resource| filter.admits(resource))
     };
-    if let Some(failure) = survey.gaps.failure_among(is_wanted).or(unknown) {
+    if let Some(failure) = instance.gaps.failure_among(is_wanted).or(unknown) {
         return Err(failure);
     }
-    let mut warnings = Vec::from_iter(survey::ambiguity(query.id, &ambiguous));
+    let mut warnings = Vec::from_iter(instance_objects::ambiguity(query.id, &ambiguous));
     let mut lacks = Vec::new();
-    let forbidden = some_of(survey.gaps.forbidden().filter(|kind| is_wanted(kind)));
+    let forbidden = some_of(instance.gaps.forbidden().filter(|kind| is_wanted(kind)));
     if !forbidden.is_empty() {
         let cause = format!("you may not list {forbidden}");
         lacks.push(Failure::new(Reason::Forbidden, cause));
@@ -64,32 +64,34 @@ pub async fn export(
         let cause = format!("the API group {} is down", group.kind.group);
         lacks.push(Failure::new(Reason::Unavailable, cause));
     }
-    (survey.absent).retain(|absent| is_wanted(&absent.object.group_kind()));
-    for absent in survey.absent {
+    (instance.absent).retain(|absent| is_wanted(&absent.object.group_kind()));
+    for absent in instance.absent {
         match absent.why {
             Absence::Unknown(failure) => return Err(failure.about(absent.object)),
             _ => lacks.push(Failure::new(Reason::NotFound, "it is missing").about(absent.object)),
         }
     }
 
-    let home = record
+    let record_namespace = record
         .as_ref()
         .map_or(query.namespace, |record| &record.namespace);
     let settings = Settings {
-        label_key: survey.label_key,
+        label_key: instance.label_key,
         ..settings.clone()
     };
-    let mut items = authored(survey.items, record.as_ref(), &settings.links);
+    let mut items = authored(instance.items, record.as_ref(), &settings.links);
     // An instance of the same ID in another namespace is another instance.
-    let is_own = |item: &Live<Value>| homes::named_by(item).is_none_or(|named| named == home);
+    let is_own = |item: &Live<Value>| {
+        membership::named_by(item).is_none_or(|named| named == record_namespace)
+    };
     items.retain(|item| filter.admits(&item.resource) && (query.everywhere || is_own(item)));
     let mut objects = Vec::new();
     for mut object in items.into_iter().filter_map(|item| item.detail) {
         let name = object.reference();
         untag(&mut object, &settings);
-        bundle::make_portable(&mut object, home);
+        bundle::make_portable(&mut object, record_namespace);
         object.sort_all_objects();
-        if name.group_kind().is(Kind::Namespace) && name.name == home {
+        if name.group_kind().is(Kind::Namespace) && name.name == record_namespace {
             let has = |field| object["metadata"].get(field).is_some();
             if has("labels") || has("annotations") {
                 warnings.push(format!(

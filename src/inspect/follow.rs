@@ -3,10 +3,10 @@
 use std::{collections::HashSet, time::Duration};
 
 use super::{
+    instance_objects::Query,
     observer::{Extent, Observer},
     rows::Row,
     status::Report,
-    survey::Query,
 };
 use crate::{
     cluster::{Catalog, Cluster},

@@ -7,10 +7,10 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use super::{
-    homes::{self, Home, Whose},
+    instance_objects,
+    membership::{self, AskedInstance, Membership},
     releases::{Releases, release_of},
     rows::{self, Verdict},
-    survey,
 };
 use crate::{
     cluster::{Catalog, Cluster, Gaps, Scope},
@@ -74,7 +74,7 @@ pub async fn instances(
     listed: Vec<Listed>,
 ) -> (Vec<Summary>, Gaps) {
     let records = listed.iter().flat_map(|listed| &listed.record);
-    let namespaces = records.clone().flat_map(survey::namespaces_of);
+    let namespaces = records.clone().flat_map(instance_objects::namespaces_of);
     let scope = match namespace {
         "" => Scope::Everywhere,
         _ => Scope::Namespaces(namespaces.chain([namespace.to_owned()]).collect()),
@@ -83,7 +83,8 @@ pub async fn instances(
     let mut gaps = Gaps::of(catalog);
     let mut found = Vec::new();
     for key in keys.chain([label_key]).collect::<BTreeSet<_>>() {
-        let items = survey::gather(cluster, catalog.stored(), &scope, key, &mut gaps).await;
+        let items =
+            instance_objects::gather(cluster, catalog.stored(), &scope, key, &mut gaps).await;
         found.push((key, items));
     }
     let classes = rows::storage_classes(cluster, found.iter().flat_map(|(_, items)| items)).await;
@@ -99,28 +100,30 @@ pub async fn instances(
         }
     }
 
-    let mut homes = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut record_namespaces = BTreeMap::<_, BTreeSet<_>>::new();
     for Listed {
         instance,
         namespace,
         ..
     } in &listed
     {
-        homes
+        record_namespaces
             .entry(instance.to_string())
             .or_default()
             .insert(namespace.clone());
     }
     let mut items = found.iter().flat_map(|(_, items)| items);
-    if !namespace.is_empty() && items.any(|item| homes::is_in_doubt(item, namespace)) {
-        homes = homes::find(cluster, None).await.unwrap_or(homes);
+    if !namespace.is_empty() && items.any(|item| membership::is_in_doubt(item, namespace)) {
+        record_namespaces = membership::find(cluster, None)
+            .await
+            .unwrap_or(record_namespaces);
     }
 
     let mut covered = BTreeSet::new();
     let mut recorded = Vec::new();
     for listed in &listed {
         let (key, mut places) = match &listed.record {
-            Ok(record) => (&*record.label_key, survey::namespaces_of(record)),
+            Ok(record) => (&*record.label_key, instance_objects::namespaces_of(record)),
             Err(_) => (label_key, [listed.namespace.clone()].into()),
         };
         places.insert(String::new());
@@ -129,7 +132,7 @@ pub async fn instances(
         let items = places.iter().filter_map(|place| of_id?.get(place.as_str()));
         let record = listed.record.as_ref().ok();
         let items = items.flatten().copied().collect();
-        let items = own(items, &listed.namespace, record, homes.get(id));
+        let items = own(items, &listed.namespace, record, record_namespaces.get(id));
         recorded.push(with_record(cluster, catalog, listed, items, &classes));
         covered.extend(places.into_iter().map(|place| (id, place)));
     }
@@ -151,7 +154,7 @@ pub async fn instances(
                 let items = items.iter().chain(cluster_scoped.into_iter().flatten());
                 let mut items = items.copied().collect();
                 if !place.is_empty() {
-                    items = own(items, place, None, homes.get(id));
+                    items = own(items, place, None, record_namespaces.get(id));
                 }
                 summaries.push(Summary {
                     release_gone: items.iter().any(|item| is_left_over(item, id, &releases)),
@@ -166,29 +169,30 @@ pub async fn instances(
 
 /// Whether `item` has its ID from a Helm release that has gone.
 fn is_left_over(item: &Live<Verdict>, id: &str, releases: &Releases) -> bool {
-    let given = release_of(&item.metadata).and_then(|(name, home)| marks::qualified_id(name, home));
+    let given = release_of(&item.metadata)
+        .and_then(|(name, namespace)| marks::qualified_id(name, namespace));
     given.is_some_and(|given| given.as_str() == id) && releases.has_gone(&item.metadata)
 }
 
-/// Without what is, or may be, that of the same ID in another of `homes`.
+/// Without what is, or may be, that of the same ID in another of `record_namespaces`.
 fn own<'a>(
     items: Vec<&'a Live<Verdict>>,
     namespace: &str,
     record: Option<&Record>,
-    homes: Option<&BTreeSet<String>>,
+    record_namespaces: Option<&BTreeSet<String>>,
 ) -> Vec<&'a Live<Verdict>> {
-    let others = homes
+    let others = record_namespaces
         .into_iter()
         .flatten()
-        .filter(|home| *home != namespace);
-    let home = Home {
+        .filter(|record_namespace| *record_namespace != namespace);
+    let asked = AskedInstance {
         namespace,
         record,
         others: &others.cloned().collect(),
         takes_orphans: false,
     };
-    let verdicts = home.sort(&items).into_iter().zip(items);
-    let own = verdicts.filter(|(whose, _)| *whose == Whose::Own);
+    let verdicts = asked.sort(&items).into_iter().zip(items);
+    let own = verdicts.filter(|(membership, _)| *membership == Membership::Own);
     own.map(|(_, item)| item).collect()
 }
 
@@ -210,7 +214,8 @@ async fn with_record(
         }
     };
     let (unlabelled, absent) =
-        survey::other_members(cluster, catalog, record, items.iter().copied(), &|_| true).await;
+        instance_objects::other_members(cluster, catalog, record, items.iter().copied(), &|_| true)
+            .await;
     let items = items.into_iter().chain(&unlabelled).collect();
     let rows = rows::of(items, &absent, classes);
     Summary {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::survey::Detail;
+use super::instance_objects::Detail;
 use crate::{
     cluster::{ApiError, Catalog, Cluster, Unresolved},
     model::{Failure, GroupKind, Live, ObjectExt, ObjectRef, Reason, names::RECORD_ANNOTATION},

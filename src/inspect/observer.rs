@@ -1,4 +1,4 @@
-//! Keeping a report up to date. After one survey of every kind, it reads again only the kinds that
+//! Keeping a report up to date. After one read of every kind, it reads again only the kinds that
 //! matter. While the API server is away, it keeps what it last saw.
 
 use std::{collections::BTreeSet, time::Duration};
@@ -6,20 +6,20 @@ use std::{collections::BTreeSet, time::Duration};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    status::{Report, Surveys},
-    survey::Query,
+    instance_objects::Query,
+    status::{AllInstances, Report},
 };
 use crate::{
     cluster::{Catalog, Cluster, RECOVERY, is_outage},
     model::{Failure, GroupKind, Reason, Trait},
 };
 
-/// In this time, a wait reads again about as much as one survey does.
+/// In this time, a wait reads again about as much as one full read does.
 const BUDGET: Duration = Duration::from_secs(40);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const PAUSE_IN_OUTAGE: Duration = Duration::from_secs(2);
 /// How often to look for objects of any kind that have come.
-const SURVEY_INTERVAL: Duration = Duration::from_secs(30);
+const READ_ALL_INTERVAL: Duration = Duration::from_secs(30);
 
 /// How much to read again.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,24 +39,24 @@ pub struct Observer<'a> {
     cluster: &'a Cluster,
     catalog: Catalog,
     query: &'a Query<'a>,
-    surveys: Surveys,
-    surveyed_at: Instant,
-    /// Since when surveys have seen less than the last one that was believed.
+    instances: AllInstances,
+    read_all_at: Instant,
+    /// Since when full reads have seen less than the last one that was believed.
     doubted_since: Option<Instant>,
 }
 
 impl<'a> Observer<'a> {
     pub async fn start(cluster: &'a Cluster, catalog: &Catalog, query: &'a Query<'a>) -> Self {
-        let surveys = Surveys::take(cluster, catalog, query).await;
+        let instances = AllInstances::take(cluster, catalog, query).await;
         Self {
-            report: surveys.report(cluster, query).await,
+            report: instances.report(cluster, query).await,
             last_read: Extent::All,
-            outage: outage_of(&surveys),
+            outage: outage_of(&instances),
             cluster,
             catalog: catalog.clone(),
             query,
-            surveys,
-            surveyed_at: Instant::now(),
+            instances,
+            read_all_at: Instant::now(),
             doubted_since: None,
         }
     }
@@ -66,12 +66,12 @@ impl<'a> Observer<'a> {
         if self.outage.is_some() {
             return PAUSE_IN_OUTAGE;
         }
-        let absent = self.surveys.0.iter().map(|(_, one)| one.absent.len());
+        let absent = self.instances.0.iter().map(|(_, one)| one.absent.len());
         let absent: usize = absent.sum();
         let part = 1 + self.kinds(Extent::Pending).len() + absent;
         let whole = 1 + self.catalog.stored().count() + absent;
         let pause = BUDGET.mul_f64(part as f64 / whole as f64) * round.min(3) / 3;
-        pause.clamp(SHORTEST_PAUSE, SURVEY_INTERVAL)
+        pause.clamp(SHORTEST_PAUSE, READ_ALL_INTERVAL)
     }
 
     pub async fn refresh(&mut self, extent: Extent, limit: Instant) {
@@ -81,25 +81,25 @@ impl<'a> Observer<'a> {
     }
 
     async fn read(&mut self, mut extent: Extent) -> Result<(), Failure> {
-        let is_due = self.surveyed_at.elapsed() >= SURVEY_INTERVAL;
+        let is_due = self.read_all_at.elapsed() >= READ_ALL_INTERVAL;
         if extent == Extent::All || is_due || !self.update(extent).await? {
-            self.survey().await?;
+            self.read_all().await?;
             extent = Extent::All;
         }
-        self.report = self.surveys.report(self.cluster, self.query).await;
+        self.report = self.instances.report(self.cluster, self.query).await;
         self.last_read = extent;
         Ok(())
     }
 
-    /// False if only a new survey can tell.
+    /// False if only a full read can tell.
     async fn update(&mut self, extent: Extent) -> Result<bool, Failure> {
         let kinds = self.kinds(extent);
-        for (namespace, survey) in &mut self.surveys.0 {
+        for (namespace, instance) in &mut self.instances.0 {
             let query = Query {
                 namespace,
                 ..*self.query
             };
-            match survey
+            match instance
                 .update(self.cluster, &self.catalog, &query, &kinds)
                 .await
             {
@@ -111,16 +111,16 @@ impl<'a> Observer<'a> {
         Ok(true)
     }
 
-    /// A survey that sees less than the last is believed only once that has lasted a while: the API
+    /// A full read that sees less than the last is believed only once that has lasted a while: the API
     /// server may be on its way out, or back.
-    async fn survey(&mut self) -> Result<(), Failure> {
+    async fn read_all(&mut self) -> Result<(), Failure> {
         let doubted_since = self.doubted_since.take().unwrap_or_else(Instant::now);
         let catalog = self.cluster.discover().await?;
-        let surveys = Surveys::take(self.cluster, &catalog, self.query).await;
-        if let Some(outage) = outage_of(&surveys) {
+        let instances = AllInstances::take(self.cluster, &catalog, self.query).await;
+        if let Some(outage) = outage_of(&instances) {
             return Err(outage);
         }
-        let mut pairs = surveys.0.iter().zip(&self.surveys.0);
+        let mut pairs = instances.0.iter().zip(&self.instances.0);
         if pairs.any(|((_, new), (_, old))| new.sees_less_than(old))
             && doubted_since.elapsed() < RECOVERY
         {
@@ -128,7 +128,7 @@ impl<'a> Observer<'a> {
             let message = "some of the instance cannot be read any more";
             return Err(Failure::new(Reason::Unavailable, message));
         }
-        (self.catalog, self.surveys, self.surveyed_at) = (catalog, surveys, Instant::now());
+        (self.catalog, self.instances, self.read_all_at) = (catalog, instances, Instant::now());
         Ok(())
     }
 
@@ -142,8 +142,8 @@ impl<'a> Observer<'a> {
     }
 }
 
-fn outage_of(surveys: &Surveys) -> Option<Failure> {
-    let mut failures = surveys
+fn outage_of(instances: &AllInstances) -> Option<Failure> {
+    let mut failures = instances
         .0
         .iter()
         .filter_map(|(_, one)| one.record.as_ref().err());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::survey::{Absence, Absent, Detail};
+use super::instance_objects::{Absence, Absent, Detail};
 use crate::{
     cluster::Cluster,
     health::{self, Health, State, StorageClasses},
@@ -63,7 +63,7 @@ pub struct Row {
     is_unreported: bool,
     /// Empty unless it was asked for.
     pub explanation: Explanation,
-    /// False where an owner speaks for it: a Job can succeed after one of its Pods has failed.
+    /// False where the owner's health decides: a Job can succeed after one of its Pods has failed.
     pub counts: bool,
     /// Only for an object that was found.
     resource: Option<Arc<Resource>>,
@@ -104,7 +104,7 @@ pub(super) fn of(
     for place in places {
         let item = items[place.index];
         positions[place.index] = rows.len();
-        let has_speaker = place.parent.is_some() && !item.metadata.owner_references.is_empty();
+        let has_owner = place.parent.is_some() && !item.metadata.owner_references.is_empty();
         rows.push(Row {
             object: item.reference(),
             health: match &item.detail {
@@ -122,7 +122,7 @@ pub(super) fn of(
             is_idle: matches!(item.detail, Some(Verdict::Idle(_))),
             is_unreported: matches!(item.detail, Some(Verdict::Unreported(_))),
             explanation: Explanation::default(),
-            counts: !(has_speaker && item.kind().has(Trait::Replaceable)),
+            counts: !(has_owner && item.kind().has(Trait::Replaceable)),
             resource: Some(item.resource.clone()),
         });
     }
@@ -172,7 +172,7 @@ impl Row {
         }
     }
 
-    /// Whether it keeps the instance from being ready.
+    /// Whether the object keeps the instance from being ready.
     pub fn is_pending(&self) -> bool {
         self.counts && self.health.state != State::Ready
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
+    instance_objects::{self, Absence, InstanceObjects, Query},
     rows::{self, Row, Verdict},
-    survey::{self, Absence, Query, Survey},
 };
 use crate::{
     cluster::{Catalog, Cluster},
@@ -53,17 +53,18 @@ impl Report {
         (!self.instances.is_empty()).then(|| rows::overall(self.rows()))
     }
 
-    /// Adds the causes to the rows that are not ready. An owner speaks for its Pods.
+    /// Adds the causes to the rows that are not ready. An owner's causes cover its Pods.
     pub async fn explain(&mut self, cluster: &Cluster, logs: bool) {
         let (mut rows, mut targets) = (Vec::new(), Vec::new());
         for instance in &mut self.instances {
             // Whether the row, or an owner of it, is being explained.
             let mut is_covered: Vec<bool> = Vec::new();
             for row in &mut instance.rows {
-                let has_speaker = row.parent.is_some_and(|parent| is_covered[parent]);
-                let speaks = row.health.state != State::Ready && (row.counts || !has_speaker);
-                is_covered.push(has_speaker || speaks);
-                if let Some(target) = row.target().filter(|_| speaks) {
+                let is_owner_explained = row.parent.is_some_and(|parent| is_covered[parent]);
+                let is_explained =
+                    row.health.state != State::Ready && (row.counts || !is_owner_explained);
+                is_covered.push(is_owner_explained || is_explained);
+                if let Some(target) = row.target().filter(|_| is_explained) {
                     targets.push(target);
                     rows.push(row);
                 }
@@ -77,32 +78,32 @@ impl Report {
 }
 
 pub async fn report(cluster: &Cluster, catalog: &Catalog, query: &Query<'_>) -> Report {
-    Surveys::take(cluster, catalog, query)
+    AllInstances::take(cluster, catalog, query)
         .await
         .report(cluster, query)
         .await
 }
 
-/// A survey of each instance that a query means, with the namespace to ask for it by.
-pub(super) struct Surveys(pub Vec<(String, Survey<Verdict>)>);
+/// The objects of each instance that a query means, with the namespace to ask for it by.
+pub(super) struct AllInstances(pub Vec<(String, InstanceObjects<Verdict>)>);
 
-impl Surveys {
+impl AllInstances {
     pub async fn take(cluster: &Cluster, catalog: &Catalog, query: &Query<'_>) -> Self {
-        let mut homes = Vec::new();
+        let mut record_namespaces = Vec::new();
         if query.everywhere {
-            // If this fails, the survey reports it.
-            homes = survey::homes_of(cluster, query.id)
+            // If this fails, the reading of the objects reports it.
+            record_namespaces = instance_objects::record_namespaces_of(cluster, query.id)
                 .await
                 .unwrap_or_default();
-            homes.sort_by_key(|home| home != query.namespace);
+            record_namespaces.sort_by_key(|record_namespace| record_namespace != query.namespace);
         }
-        if homes.is_empty() {
-            homes.push(query.namespace.to_owned());
+        if record_namespaces.is_empty() {
+            record_namespaces.push(query.namespace.to_owned());
         }
-        let mut surveys = Vec::new();
-        for home in homes {
-            let namespace = &home;
-            let survey = survey::take(
+        let mut instances = Vec::new();
+        for record_namespace in record_namespaces {
+            let namespace = &record_namespace;
+            let instance = instance_objects::take(
                 cluster,
                 catalog,
                 &Query {
@@ -111,31 +112,31 @@ impl Surveys {
                 },
             )
             .await;
-            surveys.push((home, survey));
+            instances.push((record_namespace, instance));
         }
-        Self(surveys)
+        Self(instances)
     }
 
     pub async fn report(&self, cluster: &Cluster, query: &Query<'_>) -> Report {
         let (mut report, mut ambiguous) = (Report::default(), BTreeSet::new());
-        for (_, survey) in &self.0 {
-            (report.unread, report.warnings) = (survey.gaps.names(), survey.gaps.warnings());
-            ambiguous.extend(survey.ambiguous());
-            let failure = survey.record.as_ref().err().cloned();
+        for (_, instance) in &self.0 {
+            (report.unread, report.warnings) = (instance.gaps.names(), instance.gaps.warnings());
+            ambiguous.extend(instance.ambiguous());
+            let failure = instance.record.as_ref().err().cloned();
             report.failure = report
                 .failure
                 .or(failure)
-                .or(survey.unknown_instance(query));
-            for absent in &survey.absent {
+                .or(instance.unknown_instance(query));
+            for absent in &instance.absent {
                 if let Absence::Unknown(failure) = &absent.why {
                     report.unknown.push(failure.clone().about(&absent.object));
                 }
             }
-            if matches!(survey.record, Ok(Some(_))) || !survey.items.is_empty() {
-                let classes = rows::storage_classes(cluster, survey.items.iter()).await;
+            if matches!(instance.record, Ok(Some(_))) || !instance.items.is_empty() {
+                let classes = rows::storage_classes(cluster, instance.items.iter()).await;
                 report.instances.push(Instance {
-                    record: survey.record.clone(),
-                    rows: rows::of(survey.items.iter().collect(), &survey.absent, &classes),
+                    record: instance.record.clone(),
+                    rows: rows::of(instance.items.iter().collect(), &instance.absent, &classes),
                 });
             }
         }
@@ -143,7 +144,7 @@ impl Surveys {
             ambiguous.remove(&row.object);
         }
         report.ambiguous = ambiguous.into_iter().collect();
-        let ambiguity = survey::ambiguity(query.id, &report.ambiguous);
+        let ambiguity = instance_objects::ambiguity(query.id, &report.ambiguous);
         report.warnings.extend(ambiguity);
         report
     }

@@ -7,12 +7,12 @@ use crate::model::ObjectExt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Problem {
-    /// It has ended badly, now or in the run before.
+    /// The container has ended badly, now or in the run before.
     Exited,
     CannotPull,
-    /// Its image is there, and it cannot be made: a Secret that it reads is absent, say.
+    /// The image is there, but the container cannot be created: a Secret is absent, say.
     CannotStart,
-    /// It runs, and is not ready or has not finished.
+    /// The container runs, and is not ready or has not finished.
     Running,
 }
 
@@ -94,7 +94,7 @@ impl<'a> Container<'a> {
         self.status["state"]["running"].is_object()
     }
 
-    /// Why it waits, such as `CrashLoopBackOff`, or nothing.
+    /// Why the container waits, such as `CrashLoopBackOff`, or nothing.
     pub fn waiting_reason(&self) -> &'a str {
         self.status.text("/state/waiting/reason")
     }
@@ -120,13 +120,14 @@ impl<'a> Container<'a> {
 
     /// What the container wrote as its last word, which may quote its secrets.
     pub fn termination_message(&self) -> &'a str {
-        match self.has_log() {
-            true => self.ending().text("/message"),
-            false => "",
+        if self.has_log() {
+            self.ending().text("/message")
+        } else {
+            ""
         }
     }
 
-    /// The same for containers that fail alike, and all through a loop of retries.
+    /// A key that is equal for containers that fail alike, and stays so all through a loop of retries.
     pub fn key(&self) -> String {
         let what = match self.problem {
             Problem::Exited => count(self.ending(), "/exitCode").to_string(),
@@ -179,9 +180,10 @@ impl<'a> Container<'a> {
         }
         parts.extend(Some(self.waiting_reason().to_owned()).filter(|text| !text.is_empty()));
         let lead = format!("{}: {}", self.title(), parts.join(", "));
-        match self.never_ran() {
-            true => with_message(lead, ending.text("/message")),
-            false => lead,
+        if self.never_ran() {
+            with_message(lead, ending.text("/message"))
+        } else {
+            lead
         }
     }
 }

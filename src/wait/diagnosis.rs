@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The most ways of failing that are told of one object's Pods.
-const MOST_SPEAKERS: usize = 3;
+const MOST_POD_GROUPS: usize = 3;
 
 #[derive(Debug)]
 pub struct Cause {
@@ -23,8 +23,8 @@ pub struct Cause {
     pub trouble: Option<String>,
 }
 
-/// A Pod that speaks for those that fail alike.
-pub struct Speaker<'a> {
+/// Pods that fail in the same way. One of them is shown for all.
+pub struct PodGroup<'a> {
     pub pod: &'a Value,
     pub containers: Vec<Container<'a>>,
     pub is_new: bool,
@@ -38,12 +38,12 @@ pub struct Diagnosis {
     pub output: Vec<(String, String)>,
 }
 
-/// One Pod for each way of failing. Old revisions speak only if they block the new one, or if it
-/// has nothing to say.
-pub fn speakers(family: &Family) -> Vec<Speaker<'_>> {
+/// One group for each way of failing. An old revision's Pods count only if they block the rollout,
+/// or if the new revision has no Pod that is not ready.
+pub fn pod_groups(family: &Family) -> Vec<PodGroup<'_>> {
     let mut pods: Vec<_> = family.pods.iter().collect();
     pods.sort_by_key(|pod| std::cmp::Reverse(pod.text("/metadata/creationTimestamp")));
-    let mut groups: Vec<(_, Speaker<'_>)> = Vec::new();
+    let mut groups: Vec<(_, PodGroup<'_>)> = Vec::new();
     for pod in pods {
         let owner = family.owner_of(pod);
         let is_of_job = owner.is_some_and(|owner| owner.group_kind().is(Kind::Job));
@@ -55,47 +55,48 @@ pub fn speakers(family: &Family) -> Vec<Speaker<'_>> {
         let keys: Vec<_> = containers.iter().map(Container::key).collect();
         let manner = (is_new, keys, own_trouble(pod));
         match groups.iter_mut().find(|(known, _)| *known == manner) {
-            Some((_, speaker)) => speaker.others.push(pod),
+            Some((_, pod_group)) => pod_group.others.push(pod),
             None => {
                 let others = Vec::new();
-                let speaker = Speaker {
+                let pod_group = PodGroup {
                     pod,
                     containers,
                     is_new,
                     others,
                 };
-                groups.push((manner, speaker));
+                groups.push((manner, pod_group));
             }
         }
     }
-    let mut speakers: Vec<_> = groups.into_iter().map(|(_, speaker)| speaker).collect();
-    if speakers.iter().any(|speaker| speaker.is_new) {
-        speakers.retain(|speaker| speaker.is_new || blocks_rollout(family, speaker.pod));
+    let mut pod_groups: Vec<_> = groups.into_iter().map(|(_, pod_group)| pod_group).collect();
+    if pod_groups.iter().any(|pod_group| pod_group.is_new) {
+        pod_groups.retain(|pod_group| pod_group.is_new || blocks_rollout(family, pod_group.pod));
     }
-    speakers.sort_by_key(|speaker| !speaker.has_trouble());
-    speakers.truncate(MOST_SPEAKERS);
-    speakers
+    pod_groups.sort_by_key(|pod_group| !pod_group.has_trouble());
+    pod_groups.truncate(MOST_POD_GROUPS);
+    pod_groups
 }
 
 /// The objects whose Events [`diagnose`] reads.
-pub fn subjects(family: &Family, speakers: &[Speaker<'_>]) -> Vec<ObjectRef> {
+pub fn subjects(family: &Family, pod_groups: &[PodGroup<'_>]) -> Vec<ObjectRef> {
     let workloads = workloads(family).map(ObjectExt::reference);
-    let pods = speakers.iter().map(|speaker| speaker.pod);
+    let pods = pod_groups.iter().map(|pod_group| pod_group.pod);
     let volume_claims = pods.clone().flat_map(awaited_volume_claims);
     let subjects = workloads.chain(pods.map(ObjectExt::reference));
     subjects.chain(volume_claims).collect()
 }
 
-pub fn diagnose(family: &Family, speakers: &[Speaker<'_>], events: &Events) -> Diagnosis {
+pub fn diagnose(family: &Family, pod_groups: &[PodGroup<'_>], events: &Events) -> Diagnosis {
     let mut diagnosis = Diagnosis::default();
-    for speaker in speakers {
-        speaker.speak(family, events, &mut diagnosis);
+    for pod_group in pod_groups {
+        pod_group.add_causes(family, events, &mut diagnosis);
     }
     let refusal = |workload| condition(workload, "ReplicaFailure", "True");
     for workload in workloads(family) {
-        let lead = match workload.uid() == family.top.uid() {
-            true => String::new(),
-            false => format!("{} {}: ", workload.text("/kind"), workload.name()),
+        let lead = if workload.uid() == family.top.uid() {
+            String::new()
+        } else {
+            format!("{} {}: ", workload.text("/kind"), workload.name())
         };
         let mut warnings = events.of(workload);
         warnings.retain(|warning| warning.explains_workload(workload));
@@ -130,20 +131,20 @@ impl Diagnosis {
     }
 }
 
-/// The top, unless it is a Pod, and the workloads of its newest revision.
+/// The awaited object, unless it is a Pod, and the workloads of its newest revision.
 fn workloads(family: &Family) -> impl Iterator<Item = &Value> {
     let is_workload = |one: &&Value| one.is_object() && !one.group_kind().is(Kind::Pod);
     let workloads = family.workloads().filter(is_workload);
     workloads.filter(|workload| family.is_new(workload))
 }
 
-impl Speaker<'_> {
+impl PodGroup<'_> {
     fn has_trouble(&self) -> bool {
         let is_trouble = |container: &Container<'_>| container.problem != Problem::Running;
         own_trouble(self.pod).is_some() || self.containers.iter().any(is_trouble)
     }
 
-    fn speak(&self, family: &Family, events: &Events, diagnosis: &mut Diagnosis) {
+    fn add_causes(&self, family: &Family, events: &Events, diagnosis: &mut Diagnosis) {
         let (pod, warnings) = (self.pod, events.of(self.pod));
         let mut said = Vec::new();
         said.extend(own_trouble(pod).map(|text| (text.clone(), Some(text))));
@@ -161,7 +162,7 @@ impl Speaker<'_> {
             let key = [pod.name(), pod.text("/status/podIP")].into_iter();
             let key = key.filter(|own| !own.is_empty());
             let key = key.fold(message.to_owned(), |key, own| key.replace(own, ""));
-            // These name another sandbox each time.
+            // A sandbox failure's message names another sandbox each time.
             let key = match warning.reason {
                 "FailedCreatePodSandBox" | "FailedKillPod" => warning.reason.to_owned(),
                 _ => key,

@@ -58,7 +58,7 @@ impl Events {
     }
 }
 
-/// The latest of each sort.
+/// The latest warning of each sort.
 pub fn latest<'a>(warnings: impl IntoIterator<Item = Warning<'a>>) -> Vec<Warning<'a>> {
     let mut seen = HashSet::new();
     let warnings = warnings.into_iter();
@@ -91,7 +91,7 @@ impl<'a> Warning<'a> {
         parts.unwrap_or((self.message, ""))
     }
 
-    /// Whether it adds to what the Pod's status says.
+    /// Whether the warning adds to what the Pod's status says.
     pub fn explains_pod(self, pod: &Value, containers: &[Container<'_>]) -> bool {
         let has_run =
             |one: &Container<'_>| matches!(one.problem, Problem::Exited | Problem::Running);
@@ -116,7 +116,7 @@ impl<'a> Warning<'a> {
         }
     }
 
-    /// Whether it adds to what a workload's status says.
+    /// Whether the warning adds to what a workload's status says.
     pub fn explains_workload(self, workload: &Value) -> bool {
         match self.reason {
             "FailedCreate" => lacks_pods(workload),

@@ -13,7 +13,7 @@ use super::{
     MOST_NAMED, Target,
     containers::Container,
     descendants,
-    diagnosis::{self, Diagnosis, Speaker},
+    diagnosis::{self, Diagnosis, PodGroup},
     events::Events,
     family::Family,
 };
@@ -37,7 +37,7 @@ pub struct Explanation {
     pub causes: Vec<String>,
     /// What containers wrote, under headings. It may hold secrets, and must not be stored.
     pub output: Vec<String>,
-    /// False if it is only slow, as far as can be told.
+    /// False if the object is only slow, as far as can be told.
     pub has_trouble: bool,
 }
 
@@ -47,19 +47,19 @@ pub async fn explain(cluster: &Cluster, targets: &[Target], logs: bool) -> Vec<E
     let evidence = Evidence::read(cluster, targets, true).await;
     let mut diagnoses = Vec::new();
     for (place, family) in evidence.families.iter().enumerate() {
-        let speakers = diagnosis::speakers(family);
-        let diagnosis = diagnosis::diagnose(family, &speakers, &evidence.events);
-        diagnoses.push((place, family, speakers, diagnosis));
+        let pod_groups = diagnosis::pod_groups(family);
+        let diagnosis = diagnosis::diagnose(family, &pod_groups, &evidence.events);
+        diagnoses.push((place, family, pod_groups, diagnosis));
     }
-    // Only so many are named, so only so many logs are read.
+    // A failure names only the first objects, so only their logs are read.
     diagnoses.sort_by_key(|(.., diagnosis)| !has_trouble(diagnosis));
     let mut reads = Vec::new();
-    for (place, family, speakers, diagnosis) in &diagnoses {
+    for (place, family, pod_groups, diagnosis) in &diagnoses {
         let logs = logs && reads.len() < MOST_NAMED;
         reads.push(async move {
             (
                 *place,
-                complete(cluster, family, speakers, diagnosis, logs).await,
+                complete(cluster, family, pod_groups, diagnosis, logs).await,
             )
         });
     }
@@ -70,7 +70,7 @@ pub async fn explain(cluster: &Cluster, targets: &[Target], logs: bool) -> Vec<E
 pub(super) struct Evidence {
     pub families: Vec<Family>,
     pub events: Events,
-    /// About how many requests it took.
+    /// About how many requests the reading took.
     pub cost: usize,
 }
 
@@ -81,9 +81,9 @@ impl Evidence {
         for family in &families {
             for ObjectRef {
                 namespace, name, ..
-            } in diagnosis::subjects(family, &diagnosis::speakers(family))
+            } in diagnosis::subjects(family, &diagnosis::pod_groups(family))
             {
-                // That is where the Events of cluster-scoped objects go.
+                // The Events of cluster-scoped objects are stored in the namespace `default`.
                 let namespace = if namespace.is_empty() {
                     "default".to_owned()
                 } else {
@@ -129,16 +129,16 @@ fn has_trouble(diagnosis: &Diagnosis) -> bool {
 pub(super) async fn complete(
     cluster: &Cluster,
     family: &Family,
-    speakers: &[Speaker<'_>],
+    pod_groups: &[PodGroup<'_>],
     diagnosis: &Diagnosis,
     logs: bool,
 ) -> Explanation {
     let mut output = Vec::new();
     if logs {
         let mut reads = Vec::new();
-        for Speaker {
+        for PodGroup {
             pod, containers, ..
-        } in speakers
+        } in pod_groups
         {
             for container in containers {
                 if container.has_log() && !pod.text("/spec/nodeName").is_empty() {
@@ -151,7 +151,7 @@ pub(super) async fn complete(
             output.extend(block(heading, text));
         }
         if !output.is_empty() {
-            read_secrets(cluster, speakers).await;
+            read_secrets(cluster, pod_groups).await;
         }
     }
     let health = health::assess(&family.top, &StorageClasses::new());
@@ -166,9 +166,9 @@ pub(super) async fn complete(
 
 /// Reads the Secrets that the Pods use, which has their values masked in what the Pods printed. They
 /// need not be in the bundle: an operator may have made them.
-async fn read_secrets(cluster: &Cluster, speakers: &[Speaker<'_>]) {
+async fn read_secrets(cluster: &Cluster, pod_groups: &[PodGroup<'_>]) {
     let mut reads = Vec::new();
-    for Speaker { pod, .. } in speakers {
+    for PodGroup { pod, .. } in pod_groups {
         let mut names = BTreeSet::new();
         collect_secret_names(&pod["spec"], &mut names);
         for name in names {

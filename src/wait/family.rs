@@ -6,11 +6,11 @@ use crate::model::{Kind, ObjectExt, writers_of};
 
 #[derive(Default)]
 pub struct Family {
-    /// Null if it could not be read.
+    /// The awaited object, or null if it could not be read.
     pub top: Value,
-    /// The workloads between it and its Pods, such as ReplicaSets.
+    /// The workloads between that object and its Pods, such as ReplicaSets.
     pub between: Vec<Value>,
-    /// Without those that serve well. A bare Pod is its own only one.
+    /// The Pods that are not serving. For a bare Pod, that Pod itself.
     pub pods: Vec<Value>,
 }
 
@@ -67,8 +67,8 @@ pub fn owners(object: &Value) -> impl Iterator<Item = &str> {
     references.map(|reference| reference.text("/uid"))
 }
 
-/// Whether it is a Job that loses its Pods, and so their logs, when it fails.
-pub fn is_fleeting(object: &Value) -> bool {
+/// Whether the object is a Job that loses its Pods, and so their logs, when it fails.
+pub fn deletes_pods_on_failure(object: &Value) -> bool {
     let spec = &object["spec"];
     object.group_kind().is(Kind::Job)
         && (spec.text("/template/spec/restartPolicy") == "OnFailure"

@@ -4,9 +4,9 @@
 //! |---|---|
 //! | `waiter` | Decides when readiness is believed, and when to give up |
 //! | `poll` | Reads the objects that are not ready yet |
-//! | `lookout` | Now and then, looks for new troubles and for a reason to give up |
+//! | `troubles` | Now and then, looks for new troubles and for a reason to give up |
 //! | `first_status` | Gives an operator time to report on a new object |
-//! | `steady` | Doubts a readiness that may be a moment between two crashes |
+//! | `stability` | Doubts a readiness that may be a moment between two crashes |
 //! | `descendants`, `explain` | Read an object's Pods, their Events and their logs |
 //! | `family`, `containers`, `events`, `diagnosis`, `stuck` | Pure: what all that means |
 
@@ -17,12 +17,12 @@ mod events;
 mod explain;
 mod family;
 pub mod first_status;
-mod lookout;
 mod poll;
-mod steady;
+mod stability;
 mod stuck;
 #[cfg(test)]
 mod tests;
+mod troubles;
 mod waiter;
 
 use std::{sync::Arc, time::Duration};
@@ -168,7 +168,7 @@ pub async fn until_ready(
             waiter.tell_progress(total - pending.len(), total, &first.target.object);
         }
         let targets = || pending.iter().map(|one| one.target.clone()).collect();
-        let is_urgent = pending.iter().any(|one| one.is_fleeting);
+        let is_urgent = pending.iter().any(|one| one.deletes_pods_on_failure);
         waiter.look_for_troubles(cluster, targets, is_urgent).await;
         waiter.pause(pause).await;
         pause = LONGEST_PAUSE.min(pause * 3 / 2);

@@ -16,13 +16,13 @@ use crate::{
 pub struct Awaited {
     pub target: Target,
     pub health: Health,
-    /// Why it cannot be read, if that will not pass.
+    /// Why the object cannot be read, if waiting will not cure that.
     pub error: Option<Reason>,
-    /// Whether its Pods may be deleted as it fails.
-    pub is_fleeting: bool,
-    /// Whether it is ready only because its operator has yet to report on it.
+    /// Whether the object is a Job whose Pods, and so their logs, go when it fails.
+    pub deletes_pods_on_failure: bool,
+    /// Whether the object is ready only because its operator has yet to report on it.
     awaits_first_status: bool,
-    /// Its labels when it was last read, by which a list can leave out others' objects.
+    /// The object's labels when it was last read, by which a list can leave out others' objects.
     labels: BTreeMap<String, String>,
     /// False for a kind that is ready by existing, unless an annotation turns out to say otherwise.
     needs_body: bool,
@@ -70,7 +70,7 @@ async fn look_at(
         .get_many::<Packed>(resource, namespace, &names, &selector)
         .await;
     for (read, name) in reads.iter_mut().zip(&names) {
-        // It may only have lost a label.
+        // An object that the selector missed may only have lost a label.
         if !selector.is_empty() && matches!(read, Ok(None)) {
             *read = cluster.get(resource, namespace, name).await;
         }
@@ -87,7 +87,7 @@ async fn look_at(
     join_all(updates).await;
 }
 
-/// A selector of the labels that all of them have.
+/// A selector of the labels that all objects of the group have.
 fn shared_labels(group: &[&mut Awaited]) -> String {
     let labels = group.first().into_iter().flat_map(|first| &first.labels);
     let shared = labels.filter(|(key, value)| {
@@ -145,7 +145,7 @@ impl Awaited {
             target,
             health: State::Progressing.because("the API server did not answer"),
             error: None,
-            is_fleeting: false,
+            deletes_pods_on_failure: false,
             awaits_first_status: false,
             labels: BTreeMap::new(),
             last_outage: None,
@@ -192,7 +192,7 @@ impl Awaited {
                     );
                 self.target.resource_version = metadata.resource_version;
                 self.labels = metadata.labels;
-                self.is_fleeting = family::is_fleeting(&object);
+                self.deletes_pods_on_failure = family::deletes_pods_on_failure(&object);
                 self.assess(object, classes)
             }
             Ok(None) if self.target.expires => self.ending(cluster).await,
@@ -228,7 +228,7 @@ impl Awaited {
         health
     }
 
-    /// How a Job ended that has vanished. Without a history it counts as done.
+    /// How a Job ended that has vanished. Without a history, the Job counts as done.
     async fn ending(&self, cluster: &Cluster) -> Health {
         let Target {
             resource,

@@ -59,7 +59,7 @@ fn events(of: &[(&str, &str)]) -> Events {
 }
 
 fn causes(family: &Family, events: &Events) -> Vec<String> {
-    let diagnosis = diagnosis::diagnose(family, &diagnosis::speakers(family), events);
+    let diagnosis = diagnosis::diagnose(family, &diagnosis::pod_groups(family), events);
     diagnosis.causes.into_iter().map(|one| one.text).collect()
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{Ending, NotReady, Notice, Options, Target, lookout::Lookout};
+use super::{Ending, NotReady, Notice, Options, Target, troubles::TroubleWatcher};
 use crate::{
     cluster::Cluster,
     health::{Health, State},
@@ -40,7 +40,7 @@ pub enum Verdict {
 pub struct Waiter<'a> {
     options: Options<'a>,
     deadline: Instant,
-    troubles: Lookout<'a>,
+    troubles: TroubleWatcher<'a>,
     /// What `--fail-fast` gives up on, if the next reading finds it still not ready.
     stuck: HashSet<ObjectRef>,
     /// Since when each Deployment has shown a missed deadline.
@@ -52,7 +52,7 @@ impl<'a> Waiter<'a> {
         Self {
             options,
             deadline: Instant::now() + options.timeout,
-            troubles: Lookout::new(options),
+            troubles: TroubleWatcher::new(options),
             stuck: HashSet::new(),
             overdue_since: HashMap::new(),
         }
@@ -77,13 +77,13 @@ impl<'a> Waiter<'a> {
     /// Readiness that is in doubt counts as progress, until the time is up.
     pub async fn judge(&mut self, cluster: &Cluster, seen: &[Observation<'_>]) -> Verdict {
         let is_late = self.is_late();
-        let unsteady = self.troubles.doubts.unsteady(cluster, seen);
-        let unsteady = timeout_at(self.deadline, unsteady)
+        let unstable = self.troubles.stability.unstable(cluster, seen);
+        let unstable = timeout_at(self.deadline, unstable)
             .await
             .unwrap_or_default();
         let mut states = Vec::new();
         for one in seen {
-            let is_in_doubt = one.awaits_first_status || unsteady.contains(one.object);
+            let is_in_doubt = one.awaits_first_status || unstable.contains(one.object);
             let may_be_stale = self.may_be_stale(one);
             let state = match one.health.state {
                 State::Ready if is_in_doubt && !is_late => State::Progressing,

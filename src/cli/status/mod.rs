@@ -19,8 +19,8 @@ use crate::{
     health::State,
     inspect::{
         follow::{self, follow},
+        instance_objects::Query,
         status::{self, Report},
-        survey::Query,
     },
     model::{InstanceId, ObjectRef},
     store::record::{Operation, Record},
@@ -163,9 +163,10 @@ impl Args {
                 listener: &listener,
             },
         };
-        let mut report = match self.wait || self.watch {
-            true => follow(cluster, catalog, &query, options).await,
-            false => status::report(cluster, catalog, &query).await,
+        let mut report = if self.wait || self.watch {
+            follow(cluster, catalog, &query, options).await
+        } else {
+            status::report(cluster, catalog, &query).await
         };
         // A wait that fails gives the causes itself.
         if self.problems && !self.watch && !(self.wait && report.failure.is_some()) {

@@ -23,9 +23,12 @@ pub fn print(id: &InstanceId, namespace: &str, report: &Report, only_problems: b
             output::line("");
         }
         print_summary(id, instance);
-        let shown = rows::outline(&instance.rows, |row| match only_problems {
-            true => row.health.state != State::Ready,
-            false => !row.is_idle,
+        let shown = rows::outline(&instance.rows, |row| {
+            if only_problems {
+                row.health.state != State::Ready
+            } else {
+                !row.is_idle
+            }
         });
         if !shown.is_empty() {
             output::line("");

@@ -65,11 +65,12 @@ pub(super) fn apply(object: &Value, by_conventions: Health) -> Health {
         .iter()
         .find(|test| test.1.holds_anywhere(object))
     {
-        return State::Failed.because(match is_ready {
-            true => format!("{text} {}", reason(&object["status"]))
+        return State::Failed.because(if is_ready {
+            format!("{text} {}", reason(&object["status"]))
                 .trim()
-                .to_owned(),
-            false => by_conventions.message,
+                .to_owned()
+        } else {
+            by_conventions.message
         });
     }
     match rule.needs.first() {

@@ -14,9 +14,9 @@ use tokio::time::Instant;
 
 pub use self::event::Event;
 use self::subjects::Subjects;
-use super::{reach::Reach, survey::Query};
+use super::{instance_objects::Query, namespaces::Namespaces};
 use crate::{
-    cluster::{Catalog, Cluster, Gaps, Sighting},
+    cluster::{Catalog, Cluster, Gaps, WatchEvent},
     model::{Failure, Kind, ObjectExt, Stub},
 };
 
@@ -43,16 +43,16 @@ pub struct Report {
 /// Goes on where a [`Report`] ends.
 pub struct Watch<'a> {
     request: &'a Request<'a>,
-    reach: Reach<'a>,
+    namespaces: Namespaces<'a>,
     subjects: Subjects,
     /// The UIDs of objects that were read since then, and are not the instance's.
     foreign: (Instant, HashSet<String>),
     /// The version of each stored Event that has been judged, by its UID.
     judged: HashMap<String, String>,
-    sightings: BoxStream<'static, Result<Sighting, Failure>>,
+    watch_events: BoxStream<'static, Result<WatchEvent, Failure>>,
 }
 
-pub enum News {
+pub enum EventUpdate {
     Event(Box<Event>),
     Warning(String),
 }
@@ -62,31 +62,31 @@ pub async fn report<'a>(
     catalog: &'a Catalog,
     request: &'a Request<'a>,
 ) -> Result<(Report, Watch<'a>), Failure> {
-    let (mut reach, survey) = Reach::survey(cluster, catalog, request.query).await;
+    let (mut namespaces, instance) = Namespaces::find(cluster, catalog, request.query).await;
     let mut subjects = Subjects::default();
-    for item in &survey.items {
+    for item in &instance.items {
         subjects.add(&item.reference(), item.uid());
         if !item.resource.namespaced {
-            reach.include(CLUSTER_SCOPE_NAMESPACE);
+            namespaces.include(CLUSTER_SCOPE_NAMESPACE);
         }
     }
-    let record = survey.record.iter().flatten();
+    let record = instance.record.iter().flatten();
     for entry in record.flat_map(|record| &record.inventory) {
         subjects.add_recorded(&entry.object, &entry.uid);
     }
 
     let read = |event: Value| Some(Event::of(&event)).filter(|event| request.wants(event));
-    let mut events = reach.list(Kind::Event, "", read).await?;
+    let mut events = namespaces.list(Kind::Event, "", read).await?;
     let version = |event: &Event| (event.uid.clone(), event.resource_version.clone());
     let mut watch = Watch {
         request,
         subjects,
         foreign: (Instant::now(), HashSet::new()),
         judged: events.iter().map(version).collect(),
-        sightings: reach.follow(Kind::Event, ""),
-        reach,
+        watch_events: namespaces.follow(Kind::Event, ""),
+        namespaces,
     };
-    // The survey has found all that exists, so only what may have gone is looked up.
+    // The first read has found all that exists, so only what may have gone is looked up.
     let gone = |event: &&Event| watch.subjects.had(&event.object, &event.object_uid);
     let doubtful: Vec<_> = events.iter().filter(gone).collect();
     watch.look_up(&doubtful).await;
@@ -94,9 +94,9 @@ pub async fn report<'a>(
     event::sort(&mut events);
     let report = Report {
         events,
-        warnings: std::mem::take(&mut watch.reach.warnings),
-        unknown: survey.unknown_instance(&request.query),
-        gaps: survey.gaps,
+        warnings: std::mem::take(&mut watch.namespaces.warnings),
+        unknown: instance.unknown_instance(&request.query),
+        gaps: instance.gaps,
     };
     Ok((report, watch))
 }
@@ -109,15 +109,15 @@ impl Request<'_> {
 
 impl Watch<'_> {
     /// An Event that happens again comes again, with its new count.
-    pub async fn next(&mut self) -> Result<Option<News>, Failure> {
-        while let Some(sighting) = self.sightings.next().await {
-            let event = match sighting? {
-                Sighting::Present(event) => Event::of(&event),
-                Sighting::Gone(event) => {
+    pub async fn next(&mut self) -> Result<Option<EventUpdate>, Failure> {
+        while let Some(watch_event) = self.watch_events.next().await {
+            let event = match watch_event? {
+                WatchEvent::Applied(event) => Event::of(&event),
+                WatchEvent::Deleted(event) => {
                     self.judged.remove(event.uid());
                     continue;
                 }
-                Sighting::Trouble(error) => return Ok(Some(News::Warning(error.message))),
+                WatchEvent::Error(error) => return Ok(Some(EventUpdate::Warning(error.message))),
             };
             let version = event.resource_version.clone();
             if !self.request.wants(&event)
@@ -130,7 +130,7 @@ impl Watch<'_> {
             }
             self.look_up(&[&event]).await;
             if self.is_ours(&event) {
-                return Ok(Some(News::Event(event.into())));
+                return Ok(Some(EventUpdate::Event(event.into())));
             }
         }
         Ok(None)
@@ -142,7 +142,7 @@ impl Watch<'_> {
 
     /// Reads the objects of these Events that are not known yet, and adds those of the instance.
     async fn look_up(&mut self, events: &[&Event]) {
-        let (catalog, mut unknown) = (self.reach.catalog, BTreeMap::new());
+        let (catalog, mut unknown) = (self.namespaces.catalog, BTreeMap::new());
         for event in events {
             if !self.is_ours(event)
                 && !self.foreign.1.contains(&event.object_uid)
@@ -156,20 +156,22 @@ impl Watch<'_> {
         for ((object, _), resource) in &unknown {
             wanted.push((*resource, *object));
         }
-        let lookups = self.reach.cluster.get_all::<Stub>(&wanted, "").await;
+        let lookups = self.namespaces.cluster.get_all::<Stub>(&wanted, "").await;
         let id = Some(self.request.query.id.as_str());
         let mut carriers = HashSet::new();
         for Stub { metadata } in lookups.iter().flatten().flatten() {
-            if metadata.label(&self.reach.label_key) == id {
+            if metadata.label(&self.namespaces.label_key) == id {
                 carriers.insert(metadata.uid.clone());
             }
         }
-        self.reach.judge(carriers.iter().cloned().collect()).await;
+        self.namespaces
+            .judge(carriers.iter().cloned().collect())
+            .await;
         for ((object, uid), lookup) in unknown.into_keys().zip(lookups) {
             let (is_ours, known_uid) = match &lookup {
                 Ok(Some(Stub { metadata })) if uid.is_empty() || metadata.uid == *uid => {
                     let uid = &metadata.uid;
-                    (carriers.contains(uid) && self.reach.has(uid), uid)
+                    (carriers.contains(uid) && self.namespaces.has(uid), uid)
                 }
                 Ok(_) => (self.subjects.had(object, uid), uid),
                 Err(_) => (false, uid),

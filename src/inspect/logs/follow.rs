@@ -21,8 +21,8 @@ use super::{
     say, text_of,
 };
 use crate::{
-    cluster::{ApiError, Cluster, LogOptions, Sighting, Since},
-    inspect::reach::Reach,
+    cluster::{ApiError, Cluster, LogOptions, Since, WatchEvent},
+    inspect::namespaces::Namespaces,
     model::{Failure, Kind, ObjectExt, Reason},
 };
 
@@ -47,17 +47,17 @@ fn slot_name(container: &Container) -> [String; 3] {
 /// `--tail` holds for the containers that had started by `at_start`.
 pub(super) async fn run(
     request: &Request<'_>,
-    mut reach: Reach<'_>,
+    mut namespaces: Namespaces<'_>,
     at_start: Vec<(Container, Run)>,
     out: &Sender<Output>,
 ) -> Result<(), Failure> {
-    let mut sightings = reach.follow(Kind::Pod, &reach.selector());
+    let mut watch_events = namespaces.follow(Kind::Pod, &namespaces.selector());
     let mut at_start: HashMap<_, _> = at_start.into_iter().collect();
     let mut slots = HashMap::<_, Slot>::new();
     let mut tasks = JoinSet::<Result<[String; 3], Failure>>::new();
     loop {
-        let sighting = tokio::select! {
-            Some(sighting) = sightings.next() => sighting?,
+        let watch_event = tokio::select! {
+            Some(watch_event) = watch_events.next() => watch_event?,
             Some(Ok(ended)) = tasks.join_next() => {
                 if let Entry::Occupied(slot) = slots.entry(ended?)
                     && Arc::strong_count(&slot.get().latest) == 1
@@ -68,15 +68,15 @@ pub(super) async fn run(
             }
             else => return Ok(()),
         };
-        let (pod, is_gone) = match sighting {
-            Sighting::Present(pod) => (pod, false),
-            Sighting::Gone(pod) => (pod, true),
-            Sighting::Trouble(error) => {
+        let (pod, is_gone) = match watch_event {
+            WatchEvent::Applied(pod) => (pod, false),
+            WatchEvent::Deleted(pod) => (pod, true),
+            WatchEvent::Error(error) => {
                 say(out, Output::Warning(error.message)).await;
                 continue;
             }
         };
-        reach.judge(vec![pod.uid().to_owned()]).await;
+        namespaces.judge(vec![pod.uid().to_owned()]).await;
         for (container, run) in containers::of_pod(&pod) {
             let name = slot_name(&container);
             let holder = slots.get_mut(&name).map(|slot| &mut slot.holder);
@@ -85,13 +85,18 @@ pub(super) async fn run(
             {
                 state.send_if_modified(|own| std::mem::replace(own, run) != run);
                 holder.take_if(|_| is_gone);
-            } else if !is_gone && run.has_log && request.wants(&container) && reach.has(pod.uid()) {
+            } else if !is_gone
+                && run.has_log
+                && request.wants(&container)
+                && namespaces.has(pod.uid())
+            {
                 let before = at_start.remove(&container).filter(|run| run.has_log);
                 let (state, changes) = watch::channel(run);
                 let slot = slots.entry(name.clone()).or_default();
                 slot.holder = Some((pod.uid().to_owned(), state));
-                let (turn, cluster) = (slot.latest.clone().lock_owned(), reach.cluster.clone());
-                let is_required = reach.requires(&container.namespace);
+                let (turn, cluster) =
+                    (slot.latest.clone().lock_owned(), namespaces.cluster.clone());
+                let is_required = namespaces.requires(&container.namespace);
                 let (options, out) = (request.options, out.clone());
                 tasks.spawn(async move {
                     let follower = Follower {
@@ -159,9 +164,10 @@ impl Follower {
                     }
                 }
             }
-            let pause = match run.is_running || failures > 0 {
-                true => PAUSE * (1 << failures.min(4)),
-                false => Duration::MAX,
+            let pause = if run.is_running || failures > 0 {
+                PAUSE * (1 << failures.min(4))
+            } else {
+                Duration::MAX
             };
             if let Ok(Err(_)) = timeout(pause, changes.changed()).await {
                 return Ok(());

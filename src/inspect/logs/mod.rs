@@ -12,7 +12,7 @@ use tokio::sync::mpsc::Sender;
 
 pub use self::containers::Container;
 use self::containers::Run;
-use super::{reach::Reach, survey::Query};
+use super::{instance_objects::Query, namespaces::Namespaces};
 use crate::{
     cluster::{ApiError, Catalog, Cluster, LogOptions, LogStream},
     model::{Failure, Kind, Reason, some_of},
@@ -43,10 +43,12 @@ pub async fn read(
     out: Sender<Output>,
 ) -> Result<(), Failure> {
     let Request { query, options, .. } = request;
-    let (mut reach, survey) = Reach::survey(cluster, catalog, *query).await;
+    let (mut namespaces, instance) = Namespaces::find(cluster, catalog, *query).await;
     let of_pod = |pod: Value| Some(containers::of_pod(&pod));
-    let mut pods = reach.list(Kind::Pod, &reach.selector(), of_pod).await?;
-    for warning in std::mem::take(&mut reach.warnings) {
+    let mut pods = namespaces
+        .list(Kind::Pod, &namespaces.selector(), of_pod)
+        .await?;
+    for warning in std::mem::take(&mut namespaces.warnings) {
         say(&out, Output::Warning(warning)).await;
     }
     pods.sort_by(|a, b| {
@@ -56,12 +58,13 @@ pub async fn read(
     });
     let mut containers = pods.concat();
     let uids = containers.iter().map(|(own, _)| own.pod_uid.clone());
-    reach.judge(uids.collect()).await;
-    containers.retain(|(container, _)| reach.has(&container.pod_uid));
+    namespaces.judge(uids.collect()).await;
+    containers.retain(|(container, _)| namespaces.has(&container.pod_uid));
 
-    let problem = match containers.is_empty() {
-        true => survey.unknown_instance(query),
-        false => request.unknown_container(&containers),
+    let problem = if containers.is_empty() {
+        instance.unknown_instance(query)
+    } else {
+        request.unknown_container(&containers)
     };
     containers.retain(|(container, _)| request.wants(container));
     if options.follow {
@@ -72,7 +75,7 @@ pub async fn read(
             )
             .await;
         }
-        return follow::run(request, reach, containers, &out).await;
+        return follow::run(request, namespaces, containers, &out).await;
     }
     if let Some(problem) = problem {
         return Err(problem);
@@ -83,9 +86,12 @@ pub async fn read(
         _ if options.previous => "has no container that has restarted",
         _ => "has no container that has started",
     };
-    containers.retain(|(_, run)| match options.previous {
-        true => run.has_previous,
-        false => run.has_log,
+    containers.retain(|(_, run)| {
+        if options.previous {
+            run.has_previous
+        } else {
+            run.has_log
+        }
     });
     if containers.is_empty() {
         say(&out, Output::Note(format!("{} {why_none}", query.id))).await;

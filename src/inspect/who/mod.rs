@@ -166,9 +166,10 @@ async fn mode_of(
     settings: &Settings,
     warnings: &mut Vec<String>,
 ) -> Result<(NamespaceMode, bool), Failure> {
-    let namespace = match object.resource.namespaced {
-        true => Some(object.metadata.namespace.clone()),
-        false => tag::marked_namespace(&object.resource.kind, &object.metadata, settings),
+    let namespace = if object.resource.namespaced {
+        Some(object.metadata.namespace.clone())
+    } else {
+        tag::marked_namespace(&object.resource.kind, &object.metadata, settings)
     };
     let mut labels = NamespaceLabels::default();
     if let Some(name) = namespace.filter(|name| !name.is_empty()) {
@@ -181,11 +182,12 @@ async fn mode_of(
         }
     }
     let cluster_auto = cluster.cluster_mode().await?;
-    Ok(match object.resource.namespaced {
-        true => (
+    Ok(if object.resource.namespaced {
+        (
             labels.clone().mode(cluster_auto),
             labels.auto == Some(false),
-        ),
-        false => (labels.mode_at_cluster_scope(cluster_auto), false),
+        )
+    } else {
+        (labels.mode_at_cluster_scope(cluster_auto), false)
     })
 }

@@ -116,14 +116,13 @@ impl Facts<'_> {
             );
             because("its record lists it, but the label has been removed", cure)
         } else if self.settings.is_exempt(namespace) {
-            let cure = match ALWAYS_EXEMPT_NAMESPACES.contains(&namespace.as_str()) {
-                true => {
-                    "only `earmark apply ID --adopt`, which labels its own objects there".to_owned()
-                }
-                false => format!(
+            let cure = if ALWAYS_EXEMPT_NAMESPACES.contains(&namespace.as_str()) {
+                "only `earmark apply ID --adopt`, which labels its own objects there".to_owned()
+            } else {
+                format!(
                     "take it out with `earmark install --exempt-namespaces`, then run {}",
                     self.fix()
-                ),
+                )
             };
             because(
                 format!("namespace {namespace} is exempt from tagging"),
@@ -138,9 +137,10 @@ impl Facts<'_> {
 
     /// Why the webhook did not do what it would do now.
     fn gap(&self) -> &'static str {
-        match self.is_installed {
-            true => "it was created before that, or while the webhook was down",
-            false => "the webhook is not installed",
+        if self.is_installed {
+            "it was created before that, or while the webhook was down"
+        } else {
+            "the webhook is not installed"
         }
     }
 
@@ -157,14 +157,15 @@ impl Facts<'_> {
             self.gap()
         );
         let (kind, fix) = (&owner.resource.kind, self.fix());
-        Some(match kind.is_custom() && self.is_installed {
-            true => because(
+        Some(if kind.is_custom() && self.is_installed {
+            because(
                 format!("{reason}, or earmark's server may not read {kind}"),
                 format!(
                     "run {fix}. To let the server read the kind, run `earmark install` again, or allow `get` on it in a ClusterRole labelled {OWNERS_LABEL}=true"
                 ),
-            ),
-            false => because(reason, format!("run {fix}")),
+            )
+        } else {
+            because(reason, format!("run {fix}"))
         })
     }
 
@@ -194,17 +195,18 @@ impl Facts<'_> {
                 "`earmark install`, "
             };
             let marks = format!("its marks would give it the ID {id}, but");
-            return match self.opted_out {
-                true => because(
+            return if self.opted_out {
+                because(
                     format!("{marks} namespace {namespace} is labelled {AUTO_LABEL}=false"),
                     format!(
                         "run {install}`earmark bind namespace {namespace} --auto` and then {fix}"
                     ),
-                ),
-                false => because(
+                )
+            } else {
+                because(
                     format!("{marks} auto mode is off"),
                     format!("run {install}`earmark bind cluster --auto` and then {fix}"),
-                ),
+                )
             };
         }
         let owners = match level {

@@ -1,9 +1,9 @@
-//! Telling apart the instances of one ID. Each has its record in a namespace of its own, its home,
-//! and all carry the same label.
+//! Telling apart the instances of one ID. Each has its record in a namespace of its own, and
+//! all carry the same label.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::survey::namespaces_of;
+use super::instance_objects::namespaces_of;
 use crate::{
     cluster::{ApiError, Cluster},
     model::{
@@ -15,24 +15,24 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Whose {
+pub enum Membership {
     Own,
     Other,
-    /// It has only the label, and stands where either instance could have put it.
+    /// The object has only the label, and stands where either instance could have put it.
     Ambiguous,
 }
 
 /// The instance that is asked for.
-pub struct Home<'a> {
+pub struct AskedInstance<'a> {
     pub namespace: &'a str,
     pub record: Option<&'a Record>,
-    /// The homes of the other records of its ID.
+    /// The namespaces of the other records of its ID.
     pub others: &'a BTreeSet<String>,
     /// Whether to take in what names a record that no longer exists.
     pub takes_orphans: bool,
 }
 
-/// The homes of the records of one ID, or of every ID.
+/// The namespaces of the records of one ID, or of every ID.
 pub async fn find(
     cluster: &Cluster,
     id: Option<&InstanceId>,
@@ -43,11 +43,11 @@ pub async fn find(
         (metadata.name == record::name(&id)).then(|| (id.to_string(), metadata.namespace))
     };
     let heads = cluster.list_mapped(Kind::ConfigMap.resource(), "", &selector, head);
-    let mut homes = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut record_namespaces = BTreeMap::<_, BTreeSet<_>>::new();
     for (id, namespace) in heads.await? {
-        homes.entry(id).or_default().insert(namespace);
+        record_namespaces.entry(id).or_default().insert(namespace);
     }
-    Ok(homes)
+    Ok(record_namespaces)
 }
 
 /// The namespace of the record that an object names.
@@ -56,9 +56,9 @@ pub fn named_by<T>(item: &Live<T>) -> Option<&str> {
     Record::parse_address(address).map(|(namespace, _)| namespace)
 }
 
-/// Whether it could be another instance's, though neither it nor an owner says so.
-pub fn is_in_doubt<T>(item: &Live<T>, home: &str) -> bool {
-    place_of(item) != home
+/// Whether an object could be another instance's, though neither it nor an owner says so.
+pub fn is_in_doubt<T>(item: &Live<T>, record_namespace: &str) -> bool {
+    place_of(item) != record_namespace
         && named_by(item).is_none()
         && item.metadata.owner_references.is_empty()
         && item.kind() != Kind::Endpoints
@@ -72,41 +72,49 @@ fn place_of<T>(item: &Live<T>) -> &str {
     }
 }
 
-impl Home<'_> {
+impl AskedInstance<'_> {
     /// Whose each object is: by the record that it names, else as its owner, else by its namespace.
-    pub fn sort<T>(&self, items: &[&Live<T>]) -> Vec<Whose> {
-        let is_foreign = |item: &Live<T>| named_by(item).is_some_and(|home| home != self.namespace);
+    pub fn sort<T>(&self, items: &[&Live<T>]) -> Vec<Membership> {
+        let is_foreign = |item: &Live<T>| {
+            named_by(item).is_some_and(|record_namespace| record_namespace != self.namespace)
+        };
         let foreign = items.iter().copied().filter(|item| is_foreign(item));
         let shared: HashSet<_> = foreign.map(place_of).collect();
         if self.others.is_empty() && shared.is_empty() {
-            return vec![Whose::Own; items.len()];
+            return vec![Membership::Own; items.len()];
         }
         let own_places = self.record.map(namespaces_of).unwrap_or_default();
         let inventory = self.record.iter().flat_map(|record| &record.inventory);
         let members: HashSet<_> = inventory.map(|entry| entry.object.key()).collect();
-        let judge = |item: &Live<T>, owners: Option<Whose>| {
+        let judge = |item: &Live<T>, owners: Option<Membership>| {
             let place = place_of(item);
             match (named_by(item), owners) {
-                (Some(home), _) if home == self.namespace => Whose::Own,
+                (Some(record_namespace), _) if record_namespace == self.namespace => {
+                    Membership::Own
+                }
                 // Without a record, an instance is whatever carries its ID in the namespace.
                 _ if self.record.is_none() && item.metadata.namespace == self.namespace => {
-                    Whose::Own
+                    Membership::Own
                 }
-                (Some(home), _) if self.takes_orphans && !self.others.contains(home) => Whose::Own,
-                (Some(_), _) => Whose::Other,
-                (None, Some(whose)) => whose,
-                _ if self.others.is_empty() || place == self.namespace => Whose::Own,
-                _ if members.contains(&item.key()) => Whose::Own,
-                _ if self.others.contains(place) => Whose::Other,
+                (Some(record_namespace), _)
+                    if self.takes_orphans && !self.others.contains(record_namespace) =>
+                {
+                    Membership::Own
+                }
+                (Some(_), _) => Membership::Other,
+                (None, Some(membership)) => membership,
+                _ if self.others.is_empty() || place == self.namespace => Membership::Own,
+                _ if members.contains(&item.key()) => Membership::Own,
+                _ if self.others.contains(place) => Membership::Other,
                 _ => match (own_places.contains(place), shared.contains(place)) {
-                    (true, false) => Whose::Own,
-                    (false, true) if !place.is_empty() => Whose::Other,
-                    _ => Whose::Ambiguous,
+                    (true, false) => Membership::Own,
+                    (false, true) if !place.is_empty() => Membership::Other,
+                    _ => Membership::Ambiguous,
                 },
             }
         };
         let graph = OwnerGraph::new(items.iter().map(|item| Stored::bare(item)), &[]);
-        let mut verdicts = vec![Whose::Own; items.len()];
+        let mut verdicts = vec![Membership::Own; items.len()];
         for at in graph.places(|_| true) {
             let owners = at.parent.map(|parent| verdicts[parent]);
             verdicts[at.index] = judge(items[at.index], owners);

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 pub use super::members::{Absence, Absent};
 use super::{
-    homes::{self, Home, Whose},
     members,
+    membership::{self, AskedInstance, Membership},
 };
 use crate::{
     cluster::{Catalog, Cluster, Gaps, Scope},
@@ -47,7 +47,7 @@ pub struct Query<'a> {
     pub everywhere: bool,
 }
 
-pub struct Survey<T> {
+pub struct InstanceObjects<T> {
     /// If it cannot be read, only what carries the ID was found.
     pub record: Result<Option<Record>, Failure>,
     pub label_key: String,
@@ -56,12 +56,16 @@ pub struct Survey<T> {
     pub absent: Vec<Absent>,
     pub gaps: Gaps,
     /// The namespaces that hold other records of the ID, as far as that mattered and can be told.
-    pub other_homes: BTreeSet<String>,
+    pub other_record_namespaces: BTreeSet<String>,
     /// What carries the ID and is, or may be, another instance's.
-    left_out: Vec<(Whose, Live<T>)>,
+    left_out: Vec<(Membership, Live<T>)>,
 }
 
-pub async fn take<T: Detail>(cluster: &Cluster, catalog: &Catalog, query: &Query<'_>) -> Survey<T> {
+pub async fn take<T: Detail>(
+    cluster: &Cluster,
+    catalog: &Catalog,
+    query: &Query<'_>,
+) -> InstanceObjects<T> {
     let record = find_record(cluster, query.namespace, query.id, query.everywhere).await;
     take_with(cluster, catalog, query, record).await
 }
@@ -72,28 +76,30 @@ pub async fn take_with<T: Detail>(
     catalog: &Catalog,
     query: &Query<'_>,
     record: Result<Option<Record>, Failure>,
-) -> Survey<T> {
+) -> InstanceObjects<T> {
     let known = record.as_ref().ok().and_then(Option::as_ref);
-    let mut survey = Survey {
+    let mut instance = InstanceObjects {
         label_key: known.map_or(query.label_key, |one| &one.label_key).into(),
         record,
         items: Vec::new(),
         absent: Vec::new(),
         gaps: Gaps::of(catalog),
-        other_homes: BTreeSet::new(),
+        other_record_namespaces: BTreeSet::new(),
         left_out: Vec::new(),
     };
-    let labelled = survey.labelled(cluster, catalog, query, &|_| true).await;
-    survey.other_homes = survey.find_other_homes(cluster, query, &labelled).await;
-    let settled = survey.settle(cluster, catalog, query, labelled, &|_| true);
+    let labelled = instance.labelled(cluster, catalog, query, &|_| true).await;
+    instance.other_record_namespaces = instance
+        .find_other_record_namespaces(cluster, query, &labelled)
+        .await;
+    let settled = instance.settle(cluster, catalog, query, labelled, &|_| true);
     settled.await;
-    survey
+    instance
 }
 
 type Kinds<'a> = &'a (dyn Fn(&GroupKind) -> bool + Sync);
 
-impl<T: Detail> Survey<T> {
-    /// Reads some kinds again. False, with nothing changed, if only a new survey can tell: the record
+impl<T: Detail> InstanceObjects<T> {
+    /// Reads some kinds again. False, with nothing changed, if only a full read can tell: the record
     /// has changed, or a list has begun to fail.
     pub async fn update(
         &mut self,
@@ -102,7 +108,7 @@ impl<T: Detail> Survey<T> {
         query: &Query<'_>,
         kinds: &BTreeSet<GroupKind>,
     ) -> Result<bool, Failure> {
-        let stored = record::load(cluster, self.home(query), query.id).await?;
+        let stored = record::load(cluster, self.record_namespace(query), query.id).await?;
         let record = Ok(stored.map(|stored| stored.record));
         if record != self.record {
             return Ok(false);
@@ -116,7 +122,7 @@ impl<T: Detail> Survey<T> {
             items: Vec::new(),
             absent: absent.cloned().collect(),
             gaps: Gaps::default(),
-            other_homes: self.other_homes.clone(),
+            other_record_namespaces: self.other_record_namespaces.clone(),
             left_out: Vec::new(),
         };
         let mut found = next.labelled(cluster, catalog, query, is_read).await;
@@ -142,7 +148,7 @@ impl<T: Detail> Survey<T> {
     /// What may be this instance's or another's, and so was left out.
     pub fn ambiguous(&self) -> Vec<ObjectRef> {
         let left_out = self.left_out.iter();
-        let ambiguous = left_out.filter(|(whose, _)| *whose == Whose::Ambiguous);
+        let ambiguous = left_out.filter(|(membership, _)| *membership == Membership::Ambiguous);
         ambiguous.map(|(_, item)| item.reference()).collect()
     }
 
@@ -152,11 +158,16 @@ impl<T: Detail> Survey<T> {
             return None;
         }
         let Query { id, namespace, .. } = query;
-        let homes = self.other_homes.iter().map(|home| format!("-n {home}"));
-        let message = match homes.collect::<Vec<_>>().join(" or ").as_str() {
+        let record_namespaces = self
+            .other_record_namespaces
+            .iter()
+            .map(|record_namespace| format!("-n {record_namespace}"));
+        let message = match record_namespaces.collect::<Vec<_>>().join(" or ").as_str() {
             _ if query.everywhere => format!("no instance {id} in any namespace"),
             "" => format!("no instance {id} in namespace {namespace}: see `earmark list -A`"),
-            homes => format!("no instance {id} in namespace {namespace}: try {homes}"),
+            record_namespaces => {
+                format!("no instance {id} in namespace {namespace}: try {record_namespaces}")
+            }
         };
         let unknown = Failure::new(Reason::NotFound, message);
         self.gaps.failure().or(Some(unknown))
@@ -166,7 +177,7 @@ impl<T: Detail> Survey<T> {
         self.record.as_ref().ok()?.as_ref()
     }
 
-    fn home<'a>(&'a self, query: &Query<'a>) -> &'a str {
+    fn record_namespace<'a>(&'a self, query: &Query<'a>) -> &'a str {
         (self.known_record()).map_or(query.namespace, |record| &record.namespace)
     }
 
@@ -190,22 +201,24 @@ impl<T: Detail> Survey<T> {
     }
 
     /// Asks the whole cluster only if the answer matters. If it may not, the objects tell.
-    async fn find_other_homes(
+    async fn find_other_record_namespaces(
         &self,
         cluster: &Cluster,
         query: &Query<'_>,
         items: &[Live<T>],
     ) -> BTreeSet<String> {
-        let home = self.home(query);
+        let record_namespace = self.record_namespace(query);
         let matters = query.everywhere
             || (self.record == Ok(None) && items.is_empty())
-            || items.iter().any(|item| homes::is_in_doubt(item, home));
-        let named = items.iter().filter_map(homes::named_by);
+            || items
+                .iter()
+                .any(|item| membership::is_in_doubt(item, record_namespace));
+        let named = items.iter().filter_map(membership::named_by);
         let mut others: BTreeSet<_> = named.map(str::to_owned).collect();
-        if matters && let Ok(found) = homes::find(cluster, Some(query.id)).await {
+        if matters && let Ok(found) = membership::find(cluster, Some(query.id)).await {
             others = found.into_values().flatten().collect();
         }
-        others.remove(home);
+        others.remove(record_namespace);
         others
     }
 
@@ -218,17 +231,17 @@ impl<T: Detail> Survey<T> {
         found: Vec<Live<T>>,
         is_read: Kinds<'_>,
     ) {
-        let home = Home {
-            namespace: self.home(query),
+        let asked = AskedInstance {
+            namespace: self.record_namespace(query),
             record: self.known_record(),
-            others: &self.other_homes,
+            others: &self.other_record_namespaces,
             takes_orphans: query.everywhere,
         };
-        let verdicts = home.sort(&found.iter().collect::<Vec<_>>());
-        for (whose, item) in verdicts.into_iter().zip(found) {
-            match whose {
-                Whose::Own => self.items.push(item),
-                _ => self.left_out.push((whose, item)),
+        let verdicts = asked.sort(&found.iter().collect::<Vec<_>>());
+        for (membership, item) in verdicts.into_iter().zip(found) {
+            match membership {
+                Membership::Own => self.items.push(item),
+                _ => self.left_out.push((membership, item)),
             }
         }
         let Ok(Some(record)) = &self.record else {
@@ -245,7 +258,7 @@ impl<T: Detail> Survey<T> {
     }
 }
 
-/// What to tell of [`Survey::ambiguous`].
+/// What to tell of [`InstanceObjects::ambiguous`].
 pub fn ambiguity(id: &InstanceId, objects: &[ObjectRef]) -> Option<String> {
     let names = some_of(objects);
     (!objects.is_empty())
@@ -280,12 +293,13 @@ pub async fn find_record(
 ) -> Result<Option<Record>, Failure> {
     let mut stored = record::load(cluster, namespace, id).await?;
     if stored.is_none() && everywhere {
-        match homes_of(cluster, id).await?.as_slice() {
+        match record_namespaces_of(cluster, id).await?.as_slice() {
             [] => {}
-            [home] => stored = record::load(cluster, home, id).await?,
-            homes => {
-                let homes = some_of(homes);
-                let message = format!("{id} has a record in each of {homes}: choose one with -n");
+            [record_namespace] => stored = record::load(cluster, record_namespace, id).await?,
+            record_namespaces => {
+                let record_namespaces = some_of(record_namespaces);
+                let message =
+                    format!("{id} has a record in each of {record_namespaces}: choose one with -n");
                 return Err(Failure::new(Reason::Conflict, message));
             }
         }
@@ -294,9 +308,12 @@ pub async fn find_record(
 }
 
 /// The namespaces that hold a record of the ID. None for someone who may not look in all.
-pub async fn homes_of(cluster: &Cluster, id: &InstanceId) -> Result<Vec<String>, Failure> {
-    match homes::find(cluster, Some(id)).await {
-        Ok(homes) => Ok(homes.into_values().flatten().collect()),
+pub async fn record_namespaces_of(
+    cluster: &Cluster,
+    id: &InstanceId,
+) -> Result<Vec<String>, Failure> {
+    match membership::find(cluster, Some(id)).await {
+        Ok(record_namespaces) => Ok(record_namespaces.into_values().flatten().collect()),
         Err(error) if error.is_forbidden() => Ok(Vec::new()),
         Err(error) => Err(error.into()),
     }

@@ -21,16 +21,16 @@ const AFTER_START: Duration = Duration::from_secs(3);
 const AFTER_CRASH: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct Doubts {
+pub struct StabilityCheck {
     /// The workloads that were not ready at the last look.
     pending: HashSet<ObjectRef>,
-    /// How long each must stay ready, and since when it has.
+    /// How long each doubted workload must stay ready, and since when it has been.
     held: HashMap<ObjectRef, (Duration, Option<Instant>)>,
     /// Whether Pods run on nodes here, once that is known.
     has_nodes: Option<bool>,
 }
 
-impl Doubts {
+impl StabilityCheck {
     pub fn note_crash(&mut self, object: &ObjectRef) {
         if is_workload(object) {
             self.held.entry(object.clone()).or_default().0 = AFTER_CRASH;
@@ -38,7 +38,7 @@ impl Doubts {
     }
 
     /// The objects that are ready, but have not been ready for long enough.
-    pub async fn unsteady(
+    pub async fn unstable(
         &mut self,
         cluster: &Cluster,
         seen: &[Observation<'_>],
@@ -64,17 +64,17 @@ impl Doubts {
             self.held.insert(workload.reference(), (AFTER_START, None));
         }
 
-        let mut unsteady = HashSet::new();
+        let mut unstable = HashSet::new();
         for &Observation { object, health, .. } in seen {
             if let Some((needed, since)) = self.held.get_mut(object) {
                 let is_ready = health.state == State::Ready;
                 *since = is_ready.then(|| since.unwrap_or_else(Instant::now));
                 if since.is_some_and(|since| since.elapsed() < *needed) {
-                    unsteady.insert(object.clone());
+                    unstable.insert(object.clone());
                 }
             }
         }
-        unsteady
+        unstable
     }
 }
 

@@ -10,9 +10,9 @@ use futures::{
 };
 use serde_json::Value;
 
-use super::survey::{self, Detail, Query, Survey};
+use super::instance_objects::{self, Detail, InstanceObjects, Query};
 use crate::{
-    cluster::{Catalog, Cluster, Sighting},
+    cluster::{Catalog, Cluster, WatchEvent},
     model::{Failure, Kind, Reason, Resource},
 };
 
@@ -25,7 +25,7 @@ impl Detail for () {
     fn of(_: Value) {}
 }
 
-pub struct Reach<'a> {
+pub struct Namespaces<'a> {
     pub cluster: &'a Cluster,
     pub catalog: &'a Catalog,
     pub query: Query<'a>,
@@ -38,30 +38,31 @@ pub struct Reach<'a> {
     pub warnings: Vec<String>,
 }
 
-impl<'a> Reach<'a> {
-    pub async fn survey(
+impl<'a> Namespaces<'a> {
+    pub async fn find(
         cluster: &'a Cluster,
         catalog: &'a Catalog,
         query: Query<'a>,
-    ) -> (Self, Survey<()>) {
-        let survey = survey::take::<()>(cluster, catalog, &query).await;
-        let namespaces = match &survey.record {
+    ) -> (Self, InstanceObjects<()>) {
+        let instance = instance_objects::take::<()>(cluster, catalog, &query).await;
+        let namespaces = match &instance.record {
             _ if query.everywhere => [String::new()].into(),
-            Ok(Some(record)) => survey::namespaces_of(record),
+            Ok(Some(record)) => instance_objects::namespaces_of(record),
             _ => [query.namespace.to_owned()].into(),
         };
-        let damage = survey.record.as_ref().err();
+        let damage = instance.record.as_ref().err();
         let damage = damage.filter(|failure| failure.reason != Reason::Forbidden);
-        let reach = Self {
+        let namespaces = Self {
             cluster,
             catalog,
             query,
-            label_key: survey.label_key.clone(),
+            label_key: instance.label_key.clone(),
             namespaces,
-            verdicts: (!survey.other_homes.is_empty()).then(|| own_uids(&survey).collect()),
+            verdicts: (!instance.other_record_namespaces.is_empty())
+                .then(|| own_uids(&instance).collect()),
             warnings: damage.map(Failure::to_string).into_iter().collect(),
         };
-        (reach, survey)
+        (namespaces, instance)
     }
 
     /// Finds out whose these objects are, which all carry the ID.
@@ -69,9 +70,10 @@ impl<'a> Reach<'a> {
         if let Some(verdicts) = &mut self.verdicts
             && uids.iter().any(|uid| !verdicts.contains_key(uid))
         {
-            let survey = survey::take::<()>(self.cluster, self.catalog, &self.query).await;
+            let instance =
+                instance_objects::take::<()>(self.cluster, self.catalog, &self.query).await;
             verdicts.extend(uids.into_iter().map(|uid| (uid, false)));
-            verdicts.extend(own_uids(&survey));
+            verdicts.extend(own_uids(&instance));
         }
     }
 
@@ -130,14 +132,14 @@ impl<'a> Reach<'a> {
         &self,
         kind: Kind,
         selector: &str,
-    ) -> BoxStream<'static, Result<Sighting, Failure>> {
+    ) -> BoxStream<'static, Result<WatchEvent, Failure>> {
         let watch = |namespace: &String| {
             let is_required = self.requires(namespace);
-            let judge = move |sighting| match sighting {
-                Sighting::Trouble(error) if error.reason == Reason::Forbidden && is_required => {
+            let judge = move |watch_event| match watch_event {
+                WatchEvent::Error(error) if error.reason == Reason::Forbidden && is_required => {
                     Err(error.into())
                 }
-                sighting => Ok(sighting),
+                watch_event => Ok(watch_event),
             };
             (self.cluster.follow(kind.resource(), namespace, selector)).map(judge)
         };
@@ -145,6 +147,6 @@ impl<'a> Reach<'a> {
     }
 }
 
-fn own_uids(survey: &Survey<()>) -> impl Iterator<Item = (String, bool)> {
-    (survey.items.iter()).map(|item| (item.uid().to_owned(), true))
+fn own_uids(instance: &InstanceObjects<()>) -> impl Iterator<Item = (String, bool)> {
+    (instance.items.iter()).map(|item| (item.uid().to_owned(), true))
 }

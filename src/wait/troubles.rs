@@ -1,4 +1,4 @@
-//! Looking at the Pods of what a wait waits for: it tells each trouble once, and finds what is stuck.
+//! Watches the Pods of the awaited objects, tells each trouble once, and finds what is stuck.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -10,10 +10,10 @@ use tokio::time::{Instant, timeout};
 use super::{
     Explanation, GRACE, Notice, Options, Target,
     containers::Problem,
-    diagnosis::{self, Speaker},
+    diagnosis::{self, PodGroup},
     explain::{self, Evidence, PATIENCE},
-    family::is_fleeting,
-    steady::Doubts,
+    family::deletes_pods_on_failure,
+    stability::StabilityCheck,
     stuck::Failures,
 };
 use crate::{
@@ -28,19 +28,19 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A costly look is followed by a long pause.
 const PAUSE_PER_REQUEST: Duration = Duration::from_millis(750);
 
-pub struct Lookout<'a> {
+pub struct TroubleWatcher<'a> {
     options: Options<'a>,
     start: Instant,
     last_look: Instant,
     pause: Duration,
     told: HashSet<(ObjectRef, String)>,
     failures: Failures,
-    pub doubts: Doubts,
+    pub stability: StabilityCheck,
     /// The last that was seen of each Job whose Pods go when it fails.
     kept: Option<HashMap<ObjectRef, Explanation>>,
 }
 
-impl<'a> Lookout<'a> {
+impl<'a> TroubleWatcher<'a> {
     pub fn new(options: Options<'a>) -> Self {
         Self {
             options,
@@ -49,12 +49,12 @@ impl<'a> Lookout<'a> {
             pause: FIRST_LOOK,
             told: HashSet::new(),
             failures: Failures::default(),
-            doubts: Doubts::default(),
+            stability: StabilityCheck::default(),
             kept: None,
         }
     }
 
-    /// Reads the logs of such Jobs at each look, since the end is too late.
+    /// Reads at each look the logs of Jobs that delete their Pods on failure. Afterwards is too late.
     pub fn keeping_logs(self) -> Self {
         let kept = Some(HashMap::new());
         Self { kept, ..self }
@@ -72,8 +72,8 @@ impl<'a> Lookout<'a> {
         let evidence = Evidence::read(cluster, targets, fail_fast).await;
         let mut stuck = HashSet::new();
         for (Target { object, .. }, family) in targets.iter().zip(&evidence.families) {
-            let speakers = diagnosis::speakers(family);
-            let diagnosis = diagnosis::diagnose(family, &speakers, &evidence.events);
+            let pod_groups = diagnosis::pod_groups(family);
+            let diagnosis = diagnosis::diagnose(family, &pod_groups, &evidence.events);
             for cause in &diagnosis.causes {
                 if let Some(key) = &cause.trouble
                     && self.told.insert((object.clone(), key.clone()))
@@ -82,31 +82,34 @@ impl<'a> Lookout<'a> {
                     (self.options.listener)(Notice::Trouble(&text));
                 }
             }
-            if speakers.iter().any(is_crashing) {
-                self.doubts.note_crash(object);
+            if pod_groups.iter().any(is_crashing) {
+                self.stability.note_crash(object);
             }
             let now = self.start.elapsed();
             if fail_fast && self.failures.is_stuck(family, &evidence.events, now) {
                 stuck.insert(object.clone());
             }
-            if let Some(kept) = self.kept.as_mut().filter(|_| is_fleeting(&family.top)) {
+            if let Some(kept) = self
+                .kept
+                .as_mut()
+                .filter(|_| deletes_pods_on_failure(&family.top))
+            {
                 let logs = self.options.logs;
-                let seen = explain::complete(cluster, family, &speakers, &diagnosis, logs).await;
+                let seen = explain::complete(cluster, family, &pod_groups, &diagnosis, logs).await;
                 let earlier = kept.remove(object).unwrap_or_default();
                 kept.insert(object.clone(), seen.or(earlier));
             }
         }
         self.last_look = Instant::now();
-        self.pause = match fail_fast {
-            true => SHORTEST_PAUSE,
-            false => {
-                (PAUSE_PER_REQUEST * evidence.cost as u32).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
-            }
+        self.pause = if fail_fast {
+            SHORTEST_PAUSE
+        } else {
+            (PAUSE_PER_REQUEST * evidence.cost as u32).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
         };
         stuck
     }
 
-    /// The last word on each target, in their order.
+    /// The final explanation of each target, in their order.
     pub async fn explain(mut self, cluster: &Cluster, targets: &[Target]) -> Vec<Explanation> {
         let explained = super::explain(cluster, targets, self.options.logs);
         let explained = timeout(GRACE, explained).await.unwrap_or_default();
@@ -120,9 +123,9 @@ impl<'a> Lookout<'a> {
     }
 }
 
-fn is_crashing(speaker: &Speaker<'_>) -> bool {
-    let mut containers = speaker.containers.iter();
-    speaker.is_new && containers.any(|container| container.problem == Problem::Exited)
+fn is_crashing(pod_group: &PodGroup<'_>) -> bool {
+    let mut containers = pod_group.containers.iter();
+    pod_group.is_new && containers.any(|container| container.problem == Problem::Exited)
 }
 
 impl Explanation {
