@@ -186,6 +186,7 @@ fn failure(code: u16, retry_after: Option<u32>) -> http::Result<http::Response<F
 pub struct TcpRelay {
     backends: Arc<Mutex<Vec<SocketAddr>>>,
     answered: Arc<AtomicUsize>,
+    connections: Arc<AtomicUsize>,
     listener: Listener,
 }
 
@@ -204,7 +205,10 @@ impl TcpRelay {
         let backends = Arc::new(Mutex::new(backends.to_vec()));
         let answered = Arc::new(AtomicUsize::new(0));
         let (shared, counter) = (backends.clone(), answered.clone());
+        let connections = Arc::new(AtomicUsize::new(0));
+        let accepted = connections.clone();
         let listener = Listener::start(network, move |client| {
+            accepted.fetch_add(1, Ordering::Relaxed);
             let (asked, answered) = (AtomicUsize::new(0), counter.clone());
             let mut backends = shared.lock().unwrap();
             let step = backends.len().min(1);
@@ -227,8 +231,14 @@ impl TcpRelay {
         Self {
             backends,
             answered,
+            connections,
             listener,
         }
+    }
+
+    /// How many connections clients have opened since the last call.
+    pub fn take_connections(&self) -> usize {
+        self.connections.swap(0, Ordering::Relaxed)
     }
 
     /// How many bytes the backends have sent so far, TLS included.

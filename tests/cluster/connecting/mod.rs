@@ -1,5 +1,6 @@
 //! Wherever kubectl gets in, earmark does, and as the same user.
 
+mod http2;
 mod leaks;
 mod stage;
 

@@ -75,6 +75,14 @@ fn a_passed_progress_deadline_ends_the_wait() {
         .args("--wait --timeout 1h")
         .code(1);
     output.stderr_has("ProgressDeadlineExceeded");
+
+    // `status --wait` too gives the condition a moment to clear, as it does after a new rollout.
+    let status = |timeout| {
+        let command = cluster.earmark(["status", "web", "-n", &ns, "--wait"]);
+        command.args(["--timeout", timeout]).code(1)
+    };
+    status("0").stderr_has("1 object not ready after");
+    status("1h").stderr_has("1 object failed");
 }
 
 #[test]
