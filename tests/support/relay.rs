@@ -1,7 +1,7 @@
 //! Relays that stand between a client and a server, to add faults or distance.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -23,6 +23,8 @@ use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
 use super::{User, runtime, tls_acceptor};
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 /// A request as the relay saw it.
 #[derive(Debug, Clone)]
@@ -93,7 +95,7 @@ impl HttpRelay {
             requests: Mutex::default(),
         });
         let shared = state.clone();
-        let listener = Listener::start(runtime().handle(), move |client| {
+        let listener = Listener::start(runtime().handle(), LOOPBACK, move |client| {
             let (tls, state) = (tls.clone(), shared.clone());
             async move {
                 let client = TokioIo::new(tls.accept(client).await?);
@@ -197,17 +199,22 @@ impl TcpRelay {
 
     /// Adds `round_trip` to each exchange, half in each direction, without limiting throughput.
     pub fn delayed(backends: &[SocketAddr], round_trip: Duration) -> Self {
-        Self::delayed_within(runtime().handle(), backends, round_trip)
+        Self::delayed_within(runtime().handle(), LOOPBACK, backends, round_trip)
     }
 
-    /// The same in a node's network: `node.network()`.
-    pub fn delayed_within(network: &Handle, backends: &[SocketAddr], round_trip: Duration) -> Self {
+    /// The same in a node's network, where the API server's certificate is not for loopback.
+    pub fn delayed_within(
+        network: &Handle,
+        address: IpAddr,
+        backends: &[SocketAddr],
+        round_trip: Duration,
+    ) -> Self {
         let backends = Arc::new(Mutex::new(backends.to_vec()));
         let answered = Arc::new(AtomicUsize::new(0));
         let (shared, counter) = (backends.clone(), answered.clone());
         let connections = Arc::new(AtomicUsize::new(0));
         let accepted = connections.clone();
-        let listener = Listener::start(network, move |client| {
+        let listener = Listener::start(network, address, move |client| {
             accepted.fetch_add(1, Ordering::Relaxed);
             let (asked, answered) = (AtomicUsize::new(0), counter.clone());
             let mut backends = shared.lock().unwrap();
@@ -295,19 +302,23 @@ async fn pause_until(due: Instant) {
     }
 }
 
-/// Accepts connections on loopback. Dropping it closes them all.
+/// Accepts connections. Dropping it closes them all.
 struct Listener {
     address: SocketAddr,
     task: JoinHandle<()>,
 }
 
 impl Listener {
-    fn start<F>(network: &Handle, serve: impl Fn(TcpStream) -> F + Send + 'static) -> Self
+    fn start<F>(
+        network: &Handle,
+        address: IpAddr,
+        serve: impl Fn(TcpStream) -> F + Send + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<(), Error>> + Send + 'static,
     {
         // A socket is in the network of the thread that opens it.
-        let binding = network.spawn(TcpListener::bind("127.0.0.1:0"));
+        let binding = network.spawn(TcpListener::bind((address, 0)));
         let listener = runtime().block_on(binding).unwrap().unwrap();
         let address = listener.local_addr().unwrap();
         let task = network.spawn(async move {

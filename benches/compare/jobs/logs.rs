@@ -34,7 +34,8 @@ pub fn run(plan: &Plan) -> Vec<Row> {
     });
 
     let network = node.network().unwrap();
-    let relay = TcpRelay::delayed_within(&network, &[node.api_address()], ROUND_TRIP);
+    let server = node.api_address();
+    let relay = TcpRelay::delayed_within(&network, server.ip(), &[server], ROUND_TRIP);
     let mut benches = Bench::at_both_distances(plan, &node, &relay);
     let kubectl = format!("logs -l {LABEL}={ID} --prefix --tail=-1 -n {namespace}");
     for bench in &mut benches {
