@@ -8,7 +8,7 @@ use super::{
     output::{self, Colour, Format},
 };
 use crate::{
-    cluster::Gaps,
+    cluster::{Cluster, Gaps},
     inspect::who::{self, Answer, Owner, Question, Target, Untagged},
     model::{Failure, Manager, ObjectRef, owners::Tie},
     relabel,
@@ -90,14 +90,17 @@ impl Args {
 
     async fn ask(&self, globals: &Globals) -> Result<Answer, Failure> {
         let target = Target::parse(&self.object, self.name.as_deref())?;
-        let session = globals.session().await?;
+        let read_early = async |cluster: &Cluster, namespace: &str| {
+            who::read_early(cluster, namespace, &target).await
+        };
+        let (session, early) = globals.session_and(read_early).await?;
         let question = Question {
             target,
             namespace: &session.namespace,
             settings: &session.settings,
             is_installed: session.is_installed,
         };
-        let mut answer = who::answer(&session.cluster, &session.catalog, &question).await?;
+        let mut answer = who::answer(&session.cluster, &session.catalog, &question, early).await?;
         if answer.instance.is_err() {
             let owners = answer.owners.iter().filter_map(Owner::live);
             let kinds: Vec<_> = owners.map(|owner| &*owner.resource).collect();

@@ -44,10 +44,20 @@ impl Answer {
     }
 }
 
+/// Reads the object before discovery has answered, which saves a round trip for a common kind.
+pub async fn read_early(cluster: &Cluster, namespace: &str, target: &Target<'_>) -> Option<Live> {
+    let resource = target.likely_resource()?;
+    owners::read(cluster, resource, namespace, target.name, &[])
+        .await
+        .ok()?
+}
+
+/// `early` is from [`read_early`], and is used only if discovery and the settings bear it out.
 pub async fn answer(
     cluster: &Cluster,
     catalog: &Catalog,
     question: &Question<'_>,
+    early: Option<Live>,
 ) -> Result<Answer, Failure> {
     let Question {
         target,
@@ -56,9 +66,16 @@ pub async fn answer(
         ..
     } = question;
     let (resource, warning) = target.resolve(catalog)?;
-    let Some(object) =
-        owners::read(cluster, resource, namespace, target.name, &settings.links).await?
-    else {
+    let needs_body = crate::model::owners::has_ties_in_body(&resource.kind, &settings.links);
+    let found = match early {
+        Some(object)
+            if object.resource.kind == resource.kind && object.detail.is_some() == needs_body =>
+        {
+            Some(object)
+        }
+        _ => owners::read(cluster, resource, namespace, target.name, &settings.links).await?,
+    };
+    let Some(object) = found else {
         let missing = resource.object(namespace, target.name);
         let advice = if resource.namespaced { " and -n" } else { "" };
         let message = format!("{missing} does not exist: check the name{advice}");

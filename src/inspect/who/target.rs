@@ -4,8 +4,23 @@ use std::sync::Arc;
 
 use crate::{
     cluster::Catalog,
-    model::{Failure, Reason, Resource, some_of},
+    model::{Failure, Kind, Reason, Resource, some_of},
 };
+
+/// The kinds that are asked about most, each with its short name.
+const COMMON_KINDS: [(Kind, &str); 11] = [
+    (Kind::Pod, "po"),
+    (Kind::Deployment, "deploy"),
+    (Kind::ReplicaSet, "rs"),
+    (Kind::StatefulSet, "sts"),
+    (Kind::DaemonSet, "ds"),
+    (Kind::Job, "job"),
+    (Kind::CronJob, "cj"),
+    (Kind::Service, "svc"),
+    (Kind::ConfigMap, "cm"),
+    (Kind::Secret, "secret"),
+    (Kind::VolumeClaim, "pvc"),
+];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Target<'a> {
@@ -29,6 +44,18 @@ impl<'a> Target<'a> {
         Err(Failure::bad_input(format!(
             "{given:?} does not name one object: write KIND/NAME, as in deploy/web"
         )))
+    }
+
+    /// What [`Self::resolve`] will probably say, if that can be told without discovery.
+    pub(super) fn likely_resource(&self) -> Option<&'static Arc<Resource>> {
+        COMMON_KINDS.iter().find_map(|(kind, short_name)| {
+            let resource = kind.resource();
+            let names = [&*resource.kind.kind, &resource.plural, short_name];
+            let is_named = names
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(self.kind));
+            is_named.then_some(resource)
+        })
     }
 
     /// The kind, and a warning if another custom kind answers to the same name. A full name comes
