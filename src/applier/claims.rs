@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    applier::{context::Context, read},
+    applier::{context::Context, read::lookup},
     cluster::{ApiError, Catalog, Patch, Refusal, Scope, Write},
     model::{
         Failure, GroupKind, Kind, Live, ObjectExt, ObjectRef, Stub, names::CLAIM_OF_ANNOTATION,
@@ -93,7 +93,7 @@ async fn add_owners(context: &Context<'_>, catalog: &Catalog, known: &mut ClaimO
         let names: Vec<_> = (sought.iter())
             .map(|(resource, object)| (*resource, object))
             .collect();
-        let reads = read::get_all::<Stub>(&context.cluster, &names, "").await;
+        let reads = lookup::get_all::<Stub>(&context.cluster, &names, "").await;
         for ((_, lookup), (_, object)) in reads.into_iter().zip(names) {
             match lookup {
                 Ok(Some(live)) => {

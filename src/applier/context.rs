@@ -7,7 +7,10 @@ use tokio::sync::watch;
 use crate::{
     cluster::{Catalog, Cluster},
     model::{Failure, InstanceId, ObjectRef, Reason, Settings, record::Record},
-    plan::{event::Change, redact::diff::Difference},
+    plan::{
+        event::{Change, Event},
+        redact::diff::Difference,
+    },
     store::{
         lock::{self, Lock},
         record::{self, Stored},
@@ -59,12 +62,28 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    pub fn writes(&self) -> bool {
-        self.mode == Mode::Write
+    pub fn is_preview(&self) -> bool {
+        self.mode != Mode::Write
+    }
+
+    /// The same context, which tells nothing.
+    pub fn quiet(&self) -> Self {
+        Self {
+            listener: &|_| {},
+            ..self.clone()
+        }
     }
 
     pub fn tell(&self, notice: Notice<'_>) {
         (self.listener)(notice);
+    }
+
+    /// In a diff, tells the difference and adds its fields to the event.
+    pub fn show_difference(&self, event: &mut Event, difference: &Difference) {
+        if self.mode == Mode::Diff && !difference.is_empty() {
+            self.tell(Notice::Difference(&event.change.object, difference));
+            event.change.fields = difference.fields();
+        }
     }
 
     pub fn warn(&self, text: impl AsRef<str>) {
@@ -92,14 +111,6 @@ impl Context<'_> {
         let waiting = |holder: &str| self.tell(Notice::Waiting(holder));
         let lock = Lock::acquire(&self.cluster, request, &waiting, self.stopped()).await;
         self.blame_own_webhook(lock).await
-    }
-
-    /// The kinds that are served now. The run that had the lock may have brought new ones.
-    pub async fn catalog_under(&self, lock: Option<&Lock>) -> Result<Catalog, Failure> {
-        Ok(match lock.is_some_and(|lock| lock.waited) {
-            true => self.cluster.discover().await?,
-            false => self.catalog.clone(),
-        })
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -1,362 +1,402 @@
-//! One plan, from the snapshot to the saved record.
+//! The pipeline that every writing command goes through: plan, try, lock, execute, fold.
+
+use std::collections::HashSet;
 
 use futures::future::join_all;
 use jiff::Timestamp;
+use tokio::sync::watch;
 
 use crate::{
     applier::{
-        context::{Context, Mode, Notice},
-        execute::Executor,
-        read,
-        write::Writer,
+        context::{Context, Notice},
+        draft::{self, Draft},
+        execute::{executor::Executor, waits},
+        goal::Goal,
+        save::Saver,
+        trial,
     },
-    cluster::Catalog,
-    model::{Failure, Reason},
+    model::{Catalog, Failure, ObjectKey, ObjectRef, Reason},
     plan::{
-        Plan,
-        bundle::Bundle,
+        digest,
         event::{Action, Change, Event},
-        options::{HookChoice, Options},
-        planner,
-        record::{history, instance::Instance},
-        write::step::Step,
+        options::{Command, Options},
+        write::{manifest, step::Step},
     },
-    store::{
-        lock::{self, Lock},
-        record::{self, Stored},
-        revision, vouched,
-    },
+    relabel,
+    store::{lock::Lock, record::Stored},
 };
 
-pub struct Run {
-    pub plan: Plan,
-    pub instance: Instance,
-    pub options: Options,
-    pub catalog: Catalog,
-    /// The version of the record that the plan was made from.
-    pub version: Option<String>,
+/// How often the record's namespace may vanish while a run waits for the lock.
+const TRIES: usize = 3;
+
+/// What a command may have to say beyond its report.
+#[derive(Default)]
+pub struct Summary {
+    pub digest: Option<String>,
+    pub had_record: bool,
     /// The other namespaces with a record of this ID, if a delete looked.
     pub same_id_elsewhere: Vec<String>,
-    /// Whether a rollback went through all its stages, though some objects could not go back.
-    pub ran_every_stage: bool,
-    parts: usize,
-    /// The revision that is due: its chart and its content.
-    revision: Option<(String, Vec<u8>)>,
+    /// What other clients created under the ID, and a delete left.
+    pub left_behind: Vec<ObjectRef>,
+    /// `gc` found the instance renewed or removed, and left it alone.
+    pub is_no_longer_expired: bool,
 }
 
-impl Run {
-    /// Reads and plans. Writes nothing.
-    pub async fn prepare(
-        context: &Context<'_>,
-        stored: Option<Stored>,
-        catalog: Catalog,
-        bundle: &Bundle,
-        options: &Options,
-    ) -> Result<Self, Failure> {
-        let version = Stored::version(&stored);
-        let (record, head_uid, parts) = match stored {
-            Some(stored) => (stored.record, Some(stored.head.uid), stored.parts),
-            None => (context.new_record(), None, 0),
-        };
-        if options.command.applies() && record.label_key != context.settings.label_key {
-            context.warn(format!(
-                "{} keeps the label key {}, which it was created with",
-                context.id, record.label_key
-            ));
+impl Summary {
+    fn of(draft: &Draft) -> Self {
+        Self {
+            digest: draft.digest.clone(),
+            had_record: draft.version.is_some(),
+            same_id_elsewhere: draft.same_id_elsewhere.clone(),
+            left_behind: draft.plan.removal.left_behind.clone(),
+            is_no_longer_expired: false,
         }
-        let instance = Instance::new(
-            record,
-            head_uid,
-            &context.settings,
-            options,
-            Timestamp::now(),
+    }
+}
+
+pub async fn run(
+    context: &Context<'_>,
+    goal: &mut Goal,
+    options: &Options,
+    report: &mut Vec<Change>,
+) -> Result<Summary, Failure> {
+    let draft = draft::prepare(context, goal, options).await?;
+    if context.is_preview() {
+        return preview(context, &draft, report).await;
+    }
+    carry_out(context, goal, options, draft, report).await
+}
+
+/// Reports what [`carry_out`] would do. The context must be a preview's.
+pub async fn preview(
+    context: &Context<'_>,
+    draft: &Draft,
+    report: &mut Vec<Change>,
+) -> Result<Summary, Failure> {
+    if let (Some(digest), Some(expected)) = (&draft.digest, &draft.options.expect) {
+        digest::check(digest, expected)?;
+    }
+    let mut instance = draft.instance.clone();
+    // The real run stores a record first, which `--owner-references` then names.
+    if draft.options.command.applies() {
+        instance
+            .head_uid
+            .get_or_insert_with(|| "not-yet-stored".to_owned());
+    }
+    instance.begin(&draft.plan, &draft.options, Timestamp::now());
+    let mut executor = Executor::new(context, draft, &mut instance, report);
+    let outcome = context.unless_stopped(executor.run()).await;
+    executor.flush_events();
+    outcome.and(context.unless_stopped(executor.remove_home()).await)?;
+    Ok(Summary::of(draft))
+}
+
+pub async fn carry_out(
+    context: &Context<'_>,
+    goal: &mut Goal,
+    options: &Options,
+    draft: Draft,
+    report: &mut Vec<Change>,
+) -> Result<Summary, Failure> {
+    let mut run = Run {
+        context,
+        goal,
+        options,
+        draft,
+        early: Vec::new(),
+        report,
+    };
+    let mut outcome = run.with_lock().await;
+    if !run.early.is_empty() {
+        run.report_early_writes();
+        outcome = outcome.map_err(Failure::after_a_write);
+    }
+    outcome
+}
+
+struct Run<'a> {
+    context: &'a Context<'a>,
+    goal: &'a mut Goal,
+    options: &'a Options,
+    draft: Draft,
+    /// What was written before the lock.
+    early: Vec<Change>,
+    report: &'a mut Vec<Change>,
+}
+
+impl Run<'_> {
+    /// The plan is made before the lock, so that a refusal writes nothing and a free lock costs no
+    /// second reading.
+    async fn with_lock(&mut self) -> Result<Summary, Failure> {
+        let context = self.context;
+        for _ in 0..TRIES {
+            trial::check(context, &mut self.draft).await?;
+            self.write_before_lock().await?;
+            let lock = context.lock().await?;
+            // A delete that had the lock took the namespace with it. Another delete needs no lock there.
+            if lock.is_none() && !self.options.command.deletes() {
+                self.plan_again(context.load().await?).await?;
+                continue;
+            }
+            let outcome = self.under(lock.as_ref()).await;
+            if let Some(lock) = lock {
+                lock.release().await;
+            }
+            advise(context, &self.draft).await;
+            return outcome;
+        }
+        let cause = format!(
+            "the namespace {} is absent or being deleted: create it, then run the command again",
+            context.namespace
         );
-        let read = read::snapshot(context, bundle, &instance, catalog, options);
-        let mut snapshot = context.unless_stopped(read).await?;
-        let mut plan = planner::plan(bundle, &instance, &snapshot, options)?;
-        if has_drifted(context, &plan, &instance, &snapshot.catalog, options).await {
-            snapshot.has_drifted = true;
-            plan = planner::plan(bundle, &instance, &snapshot, options)?;
+        Err(Failure::new(Reason::NotFound, cause))
+    }
+
+    async fn write_before_lock(&mut self) -> Result<(), Failure> {
+        let (context, plan) = (self.context, &self.draft.plan);
+        let writer = self.draft.writer(context);
+        let steps = plan.before_lock.iter().map(|&at| &plan.steps[at]);
+        let writes: Vec<_> = steps.clone().map(|step| writer.commit(step)).collect();
+        let events = context
+            .guarded(None, async { Ok(join_all(writes).await) })
+            .await?;
+        self.early
+            .extend(events.iter().map(|event| event.change.clone()));
+        Event::outcome(&events)?;
+        let kinds: Vec<_> = (steps.flat_map(|step| manifest::defined_by(&step.wanted.manifest)))
+            .map(|resource| resource.object("", ""))
+            .collect();
+        if kinds.is_empty() {
+            return Ok(());
         }
-        super::crds::guard(context, &mut plan, &instance, options).await?;
-        plan.warnings
+        let mut catalog = self.draft.catalog.clone();
+        context
+            .unless_stopped(waits::until_served(context, &mut catalog, &kinds))
+            .await?;
+        self.render_again(catalog, &kinds).await
+    }
+
+    /// Helm installs `crds/` before it renders, so that the templates see those kinds. So does this.
+    async fn render_again(&mut self, catalog: Catalog, kinds: &[ObjectRef]) -> Result<(), Failure> {
+        if let Some(kind) = kinds
             .iter()
-            .for_each(|warning| context.warn(warning));
-        if let (Some(seconds), None) = (instance.record.ttl_seconds, options.ttl)
-            && options.command.applies()
-            && context.writes()
+            .find(|kind| catalog.resolve(&kind.api_version, &kind.kind).is_err())
         {
-            let ttl = humantime::format_duration(std::time::Duration::from_secs(seconds));
-            context.warn(format!(
-                "the expiry is renewed by {ttl}, as at the last --ttl; --ttl 0 clears it"
-            ));
+            let cause = format!(
+                "the kind {} is not served: see its CRD's conditions",
+                kind.group_kind()
+            );
+            return Err(Failure::new(Reason::Timeout, cause));
         }
-        let mut revision = None;
-        if context.writes() && history::is_due(&plan, &instance.record, options) {
-            let content = history::revision(&plan, bundle, &instance, snapshot.previous.as_ref());
-            revision = Some((bundle.chart.clone(), revision::encode(&content)?));
+        let reviewed = self.draft.bundle.clone();
+        self.plan_again(self.context.load().await?).await?;
+        if self.options.expect.is_some() && !self.draft.bundle.has_manifests_of(&reviewed) {
+            let cause = "the chart renders other objects now that its CRDs are installed: review `earmark diff` again";
+            return Err(Failure::new(Reason::Conflict, cause));
         }
-        Ok(Self {
-            plan,
-            instance,
-            options: options.clone(),
-            catalog: snapshot.catalog,
-            same_id_elsewhere: snapshot.same_id_elsewhere.unwrap_or_default(),
-            version,
-            ran_every_stage: false,
-            parts,
-            revision,
-        })
+        Ok(())
     }
 
-    /// Reports what [`Self::perform`] would do.
-    pub async fn preview(
-        &self,
-        context: &Context<'_>,
-        report: &mut Vec<Change>,
-    ) -> Result<(), Failure> {
-        let mut instance = self.instance.clone();
-        // The real run stores a record first, which `--owner-references` then names.
-        if self.options.command.applies() {
-            instance
-                .head_uid
-                .get_or_insert_with(|| "not-yet-stored".to_owned());
+    async fn plan_again(&mut self, stored: Option<Stored>) -> Result<(), Failure> {
+        if self.draft.is_confirmed {
+            let cause = "the instance changed after the list was shown: run the command again";
+            return Err(Failure::new(Reason::Conflict, cause));
         }
-        instance.begin(&self.plan, &self.options, Timestamp::now());
-        let mut executor = Executor::new(
-            context,
-            &self.plan,
-            &self.options,
-            &mut instance,
-            self.catalog.clone(),
-            report,
-        );
-        let outcome = context.unless_stopped(executor.run()).await;
-        executor.flush_events();
-        outcome.and(context.unless_stopped(executor.remove_record()).await)
+        self.draft = plan_afresh(self.context, self.goal, self.options, stored).await?;
+        Ok(())
     }
 
-    /// The record's namespace must exist before the lock can. Its own stage reports it.
-    pub async fn ensure_record_namespace(
-        &self,
-        context: &Context<'_>,
-        report: &mut Vec<Change>,
-    ) -> Result<(), Failure> {
-        let is_home = |step: &&Step| {
-            step.object().group_kind().is_namespace() && step.object().name == context.namespace
+    async fn under(&mut self, lock: Option<&Lock>) -> Result<Summary, Failure> {
+        let context = self.context;
+        let stored = context.load().await?;
+        let has_expired = stored
+            .iter()
+            .any(|stored| stored.record.has_expired(Timestamp::now()));
+        if self.options.command == Command::Gc && !has_expired {
+            return Ok(Summary {
+                is_no_longer_expired: true,
+                ..Summary::default()
+            });
+        }
+        let has_waited = lock.is_some_and(|lock| lock.waited) && !self.draft.is_confirmed;
+        if has_waited || Stored::version(&stored) != self.draft.version {
+            self.plan_again(stored).await?;
+            trial::check(context, &mut self.draft).await?;
+        }
+        let created = (self
+            .early
+            .iter()
+            .filter(|change| change.action == Action::Created))
+        .map(|change| change.object.key())
+        .collect();
+        let outcome = match perform(context, &mut self.draft, lock, created, self.report)
+            .await
+            .outcome
+        {
+            Ok(()) => self.retire_release().await,
+            Err(failure) => Err(self.undo(failure, lock).await),
         };
-        let home = self.plan.steps.iter().find(is_home);
-        let Some(step) = home.filter(|_| self.plan.new_namespaces.contains(&context.namespace))
-        else {
+        match (outcome, &self.draft.release) {
+            (Ok(()), _) => Ok(Summary::of(&self.draft)),
+            (Err(failure), Some(release)) if !failure.refused => Err(release.not_retired(failure)),
+            (Err(failure), _) => Err(failure),
+        }
+    }
+
+    async fn retire_release(&self) -> Result<(), Failure> {
+        let (Some(release), Some(import)) = (&self.draft.release, &self.draft.plan.import) else {
             return Ok(());
         };
-        let writer = Writer::new(
-            context,
-            &self.plan,
-            &self.options,
-            &self.instance,
-            &self.catalog,
-        );
-        let event = context
-            .guarded(None, async { Ok(writer.write(step).await) })
-            .await?;
-        Event::outcome([&event]).inspect_err(|_| {
-            context.tell(Notice::Change(&event.change));
-            report.push(event.change.clone());
-        })
+        let retired = release.retire(self.context, import, &self.draft.instance);
+        self.context
+            .guarded(None, retired)
+            .await
+            .map_err(Failure::after_a_write)
     }
 
-    /// Executes the plan. Without a lock, which only a namespace that is going lacks, nothing is saved.
-    pub async fn perform(
-        &mut self,
-        context: &Context<'_>,
-        lock: Option<&Lock>,
-        report: &mut Vec<Change>,
-    ) -> Result<(), Failure> {
-        let (first, command) = (report.len(), self.options.command);
-        self.instance
-            .begin(&self.plan, &self.options, Timestamp::now());
-        let has_revision = context.guarded(lock, self.save_revision(context)).await?;
-        if !self.plan.vouched.is_empty() {
-            let added = vouched::add(&context.cluster, &self.instance.record, &self.plan.vouched);
-            self.instance.record.has_vouched |= context.guarded(lock, added).await?;
-        }
-        if has_revision
-            || command.deletes()
-            || self.plan.steps.iter().any(|step| step.intent.writes())
-        {
-            self.save(context, lock).await?;
-        }
-        let mut executor = Executor::new(
-            context,
-            &self.plan,
-            &self.options,
-            &mut self.instance,
-            self.catalog.clone(),
-            report,
-        );
-        let outcome = context.guarded(lock, executor.run()).await;
-        executor.flush_events();
-        self.ran_every_stage = executor.ran_every_stage;
-        let is_removed = outcome.is_ok() && executor.removes_record();
-        let outcome = if is_removed {
-            let removal = async {
-                if lock.is_some() {
-                    remove_history(context, lock, executor.instance, self.parts).await?;
-                }
-                // The lock goes with the record's namespace.
-                executor.remove_record_under(lock).await
-            };
-            context.guarded(None, removal).await
-        } else {
-            outcome.and(context.guarded(lock, executor.remove_record()).await)
+    /// `--rollback-on-failure`. Returns the failure, with how going back went.
+    async fn undo(&mut self, mut failure: Failure, lock: Option<&Lock>) -> Failure {
+        let record = &self.draft.instance.record;
+        let Some(undo) = self
+            .draft
+            .undo
+            .take()
+            .filter(|undo| undo.is_due(&failure, record))
+        else {
+            return failure;
         };
-        executor.flush_events();
-        let ended = match is_removed {
-            true => Ok(()),
-            false => {
-                self.finish(
-                    context,
-                    lock,
-                    &report[first..],
-                    outcome.as_ref().err(),
-                    has_revision,
-                )
-                .await
+        let what = undo.to_string();
+        let headline = failure.message.lines().next().unwrap_or_default();
+        self.context
+            .tell(Notice::Trouble(headline.trim_end_matches(':')));
+        self.context.tell(Notice::Waiting(&what));
+        let context = &Context {
+            fail_fast: false,
+            // The first signal is what asks for the rollback. A second ends the process.
+            stop: watch::channel(false).1,
+            ..self.context.clone()
+        };
+        let draft = async {
+            let stored = context.load().await?;
+            plan_afresh(context, &mut Goal::Undo(undo.into()), self.options, stored).await
+        };
+        let ended = match draft.await {
+            Ok(mut draft) => perform(context, &mut draft, lock, HashSet::new(), self.report).await,
+            Err(second) => Ended {
+                outcome: Err(second),
+                ran_every_stage: false,
+            },
+        };
+        match ended.outcome {
+            Ok(()) => failure.message += &format!("\n{what} succeeded"),
+            Err(second) if ended.ran_every_stage => {
+                failure.message += &format!("\n{what} left these as they are: {second}")
             }
-        };
-        // Whatever went wrong, something may have been written by now.
-        outcome.and(ended).map_err(|failure| Failure {
-            refused: false,
-            ..failure
-        })
-    }
-
-    async fn finish(
-        &mut self,
-        context: &Context<'_>,
-        lock: Option<&Lock>,
-        report: &[Change],
-        failure: Option<&Failure>,
-        has_revision: bool,
-    ) -> Result<(), Failure> {
-        self.instance
-            .finish(&self.plan, &self.options, report, failure, Timestamp::now());
-        let is_trimmed = history::close(
-            &mut self.instance.record,
-            &self.options,
-            has_revision,
-            failure.is_none(),
-        );
-        self.save(context, lock).await?;
-        if is_trimmed && self.options.command.deletes() {
-            sweep_history(context, &self.instance.record).await?;
-        } else if is_trimmed
-            && let Err(error) = revision::sweep(&context.cluster, &self.instance.record).await
-        {
-            context.warn(format!("old revisions were not removed: {error}"));
-        }
-        Ok(())
-    }
-
-    /// Returns whether it stored one.
-    async fn save_revision(&mut self, context: &Context<'_>) -> Result<bool, Failure> {
-        let (record, options) = (&mut self.instance.record, &self.options);
-        let Some((chart, content)) = self.revision.take() else {
-            return Ok(false);
-        };
-        let number = history::next_number(record);
-        let (saved, by) = futures::join!(
-            revision::save(&context.cluster, record, number, &content),
-            revision::user(&context.cluster)
-        );
-        let pieces = match saved.map_err(Failure::from) {
-            // For want of a right, or by a policy or a quota.
-            Err(failure) if matches!(failure.reason, Reason::Forbidden | Reason::Invalid) => {
-                if self.plan.has_delete_hooks
-                    && !options.is_stored
-                    && options.hooks != HookChoice::Never
-                {
-                    return Err(history::without_delete_hooks(failure));
-                }
-                context.warn(format!(
-                    "no revision was stored, so this run cannot be rolled back to: {failure}"
-                ));
-                return Ok(false);
+            Err(second) => {
+                failure.message += &format!("\n{what} failed too: {second}");
+                failure.details.extend(second.details);
             }
-            saved => {
-                saved.map_err(|failure| failure.about("the revision (--history 0 stores none)"))?
-            }
-        };
-        history::open(record, options, chart, by, pieces, Timestamp::now());
-        Ok(true)
+        }
+        failure
     }
 
-    /// Only an apply makes a record where there is none.
-    async fn save(&mut self, context: &Context<'_>, lock: Option<&Lock>) -> Result<(), Failure> {
-        if lock.is_some() && (self.options.command.applies() || self.version.is_some()) {
-            let record = self.instance.to_record();
-            let saved = lock::holding(lock, record::save(&context.cluster, &record, self.parts));
-            let (head, parts) = context.blame_own_webhook(saved.await).await?;
-            (self.instance.head_uid, self.parts) = (Some(head.uid), parts);
+    /// A run that ends before their stages has yet to report them.
+    fn report_early_writes(&mut self) {
+        for change in &self.early {
+            if !self.report.iter().any(|told| told.object == change.object) {
+                self.context.tell(Notice::Change(change));
+                self.report.push(change.clone());
+            }
         }
-        Ok(())
     }
 }
 
-/// The revisions go before the record, so that a run which is killed in between can be run again.
-async fn remove_history(
+/// With the kinds that are served now: another run, or this one, may have brought new ones.
+async fn plan_afresh(
     context: &Context<'_>,
-    lock: Option<&Lock>,
-    instance: &mut Instance,
-    parts: usize,
-) -> Result<(), Failure> {
-    if !instance.record.revisions.is_empty() {
-        history::clear(&mut instance.record);
-        let record = instance.to_record();
-        lock::holding(lock, record::save(&context.cluster, &record, parts)).await?;
-    }
-    sweep_history(context, &instance.record).await
-}
-
-async fn sweep_history(context: &Context<'_>, record: &record::Record) -> Result<(), Failure> {
-    let mut removed = revision::sweep(&context.cluster, record).await;
-    if record.has_vouched {
-        removed = removed.and(vouched::remove(&context.cluster, record).await);
-    }
-    match removed {
-        Err(error) if !error.is_forbidden() => Err(Failure::from(error).about("the revisions")),
-        Err(error) if record.last_success_is_unstored != Some(true) => {
-            context.warn(format!("the revisions were not removed: {error}"));
-            Ok(())
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Whether any step in doubt would change its object. Hooks and the history depend on it.
-async fn has_drifted(
-    context: &Context<'_>,
-    plan: &Plan,
-    instance: &Instance,
-    catalog: &Catalog,
+    goal: &mut Goal,
     options: &Options,
-) -> bool {
-    let steps: Vec<_> = plan.in_doubt().collect();
-    if steps.is_empty() {
-        return false;
-    }
-    let quiet = Context {
-        mode: Mode::DryRun,
-        listener: &|_| {},
+    stored: Option<Stored>,
+) -> Result<Draft, Failure> {
+    let context = Context {
+        catalog: context.cluster.discover().await?,
         ..context.clone()
     };
-    let writer = Writer::new(&quiet, plan, options, instance, catalog);
-    let mut tries = Vec::new();
-    for step in steps {
-        tries.push(writer.write(step));
+    draft::prepare_from(&context, goal, options, stored).await
+}
+
+struct Ended {
+    outcome: Result<(), Failure>,
+    /// No failure has stopped the stages, though objects of a rollback may have failed.
+    ran_every_stage: bool,
+}
+
+/// Executes the plan, and saves the record before and after. `created` was made before the lock.
+async fn perform(
+    context: &Context<'_>,
+    draft: &mut Draft,
+    lock: Option<&Lock>,
+    created: HashSet<ObjectKey>,
+    report: &mut Vec<Change>,
+) -> Ended {
+    let (first, mut instance) = (report.len(), draft.instance.clone());
+    let mut saver = Saver::new(context, lock, draft);
+    if let Err(failure) = saver.begin(&mut instance).await {
+        return Ended {
+            outcome: Err(failure),
+            ran_every_stage: false,
+        };
     }
-    let is_same =
-        |event: &Event| matches!(event.change.action, Action::Unchanged | Action::Skipped);
-    !join_all(tries).await.iter().all(is_same)
+    let mut executor = Executor::new(context, draft, &mut instance, report);
+    executor.created_early = created;
+    let outcome = context.guarded(lock, executor.run()).await;
+    executor.flush_events();
+    let ran_every_stage = executor.ran_every_stage;
+    let outcome = if outcome.is_ok() && executor.removes_record() {
+        let propagation = executor.record_propagation();
+        let removal = async {
+            saver.remove(executor.instance, propagation).await?;
+            // The lock goes with the record's namespace.
+            executor.remove_home().await
+        };
+        let outcome = context.guarded(None, removal).await;
+        executor.flush_events();
+        outcome
+    } else {
+        let outcome = outcome.and(context.guarded(lock, executor.remove_home()).await);
+        executor.flush_events();
+        let saved = saver
+            .finish(&mut instance, &report[first..], outcome.as_ref().err())
+            .await;
+        outcome.and(saved)
+    };
+    draft.instance = instance;
+    Ended {
+        outcome: outcome.map_err(Failure::after_a_write),
+        ran_every_stage,
+    }
+}
+
+/// An operator's objects inherit the ID only if the webhook may read their owners.
+async fn advise(context: &Context<'_>, draft: &Draft) {
+    let objects = draft.plan.steps.iter().map(Step::object);
+    let custom: Vec<_> = objects
+        .filter(|object| object.group_kind().is_custom())
+        .collect();
+    if !context.is_installed
+        || !draft.options.command.applies()
+        || custom.is_empty()
+        || context.is_stopped()
+    {
+        return;
+    }
+    let catalog = context.cluster.discover().await.unwrap_or_default();
+    let resources: Vec<_> = (custom.iter())
+        .filter_map(|object| Some(&**catalog.nearest(object).ok()?))
+        .collect();
+    for warning in
+        relabel::unreadable_owner_kinds(&context.cluster, &context.namespace, &resources).await
+    {
+        context.warn(warning);
+    }
 }

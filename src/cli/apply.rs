@@ -7,7 +7,7 @@ use super::{
     source::SourceArgs,
 };
 use crate::{
-    applier::{self, Context, Mode, Notice, Source},
+    applier::{self, Context, Goal, Mode, Notice, Source, Summary},
     model::{Failure, InstanceId},
     plan::{ALL_HISTORY, Change, Command, Options, PruneLimit},
 };
@@ -50,6 +50,9 @@ pub struct Args {
     /// Show what would happen, and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// Exit 2, with nothing written, unless the plan is the one whose digest `diff` printed
+    #[arg(long, value_name = "DIGEST", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    expect: Option<String>,
     /// Leave objects that exist as they are
     #[arg(long)]
     create_only: bool,
@@ -128,9 +131,10 @@ impl BundleArgs {
         connect: impl Future<Output = Result<Context<'_>, Failure>>,
         options: &Options,
         report: &mut Vec<Change>,
-    ) -> Result<(), Failure> {
-        let source = self.source.read(globals).await?;
-        let mut context = match (connect.await, &source) {
+    ) -> Result<Summary, Failure> {
+        let (source, connected) = futures::join!(self.source.read(globals), connect);
+        let source = source?;
+        let mut context = match (connected, &source) {
             (Ok(context), _) => context,
             (Err(failure), Source::Manifests(input)) => {
                 return Failure::together(input.problems.clone()).and(Err(failure));
@@ -138,8 +142,8 @@ impl BundleArgs {
             (Err(failure), _) => return Err(failure),
         };
         context.stop = lifecycle::stop_on_signal()?;
-        let from_helm = self.source.from_helm.as_deref();
-        applier::apply(&context, source, from_helm, options, report).await
+        let mut goal = Goal::Apply(source, self.source.from_helm.clone());
+        applier::run(&context, &mut goal, options, report).await
     }
 }
 
@@ -155,6 +159,7 @@ impl Args {
             create_only: self.create_only,
             rollback_on_failure: self.rollback_on_failure,
             history: self.history,
+            expect: self.expect.clone(),
             note: self.note.clone(),
             ..self.bundle.options()
         };
@@ -165,7 +170,8 @@ impl Args {
             .bundle
             .apply(globals, connect, &options, &mut report)
             .await;
-        self.output.conclude(&id, &report, mode, outcome)?;
+        self.output
+            .conclude(&id, &report, mode, outcome.map(|_| None))?;
         Ok(ExitCode::SUCCESS)
     }
 

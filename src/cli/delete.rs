@@ -6,7 +6,7 @@ use super::{
     output,
 };
 use crate::{
-    applier::{Context, Deleter, Notice},
+    applier::{self, Context, Draft, Goal, Mode, Notice, Summary},
     model::{Failure, InstanceId, Reason, some_of},
     plan::{Action, Change, Command, Options},
 };
@@ -47,7 +47,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         let mut report = Vec::new();
-        let outcome = self.delete(globals, &mut report).await;
+        let outcome = self.delete(globals, &mut report).await.map(|()| None);
         self.output
             .conclude(&self.id, &report, lifecycle::mode(self.dry_run), outcome)?;
         Ok(ExitCode::SUCCESS)
@@ -59,36 +59,37 @@ impl Args {
             .timeouts
             .context(globals, id, lifecycle::mode(self.dry_run), &listener)
             .await?;
-        let mut deleter = Deleter::new(Options {
+        let options = Options {
             allow: self.allow.allow(),
             labelled: self.labelled,
             hooks: self.hooks.choice(),
             ..Options::of(Command::Delete)
-        });
-        if self.dry_run {
-            deleter.preview(&context, report).await?;
-        } else {
-            if !self.yes && show(&mut deleter, &context).await? {
+        };
+        let mut shown = None;
+        if !(self.yes || self.dry_run) {
+            let (draft, needs_consent) = show(&context, &options).await?;
+            if needs_consent {
                 lifecycle::ask(&format!(
                     "Delete {id} from the namespace {}?",
                     context.namespace
                 ))?;
             }
-            context.stop = lifecycle::stop_on_signal()?;
-            deleter.delete(&context, report).await?;
+            shown = Some(draft);
         }
-        if deleter.has_record {
+        context.stop = lifecycle::stop_on_signal()?;
+        let summary = remove(&context, &options, shown, report).await?;
+        if summary.had_record {
             return Ok(());
         }
         let none = format!("{id}: no record in the namespace {}", context.namespace);
         let elsewhere = format!(
             "{id} has a record in the namespace {}: use -n",
-            some_of(&deleter.same_id_elsewhere)
+            some_of(&summary.same_id_elsewhere)
         );
         let deletes = report.iter().any(|change| change.action == Action::Deleted);
         match (
-            !deletes && !deleter.has_left_some,
-            deleter.same_id_elsewhere.is_empty(),
+            !deletes && summary.left_behind.is_empty(),
+            summary.same_id_elsewhere.is_empty(),
         ) {
             (true, true) => output::note(&format!("{none}, and nothing to delete")),
             (true, false) => {
@@ -104,31 +105,51 @@ impl Args {
     }
 }
 
-/// Lists the plan for a question, and returns whether there is anything to ask about.
-pub async fn show(deleter: &mut Deleter, context: &Context<'_>) -> Result<bool, Failure> {
+/// Carries out the plan that was `shown`, and nothing beyond it. Without one it makes its own.
+pub async fn remove(
+    context: &Context<'_>,
+    options: &Options,
+    shown: Option<Draft>,
+    report: &mut Vec<Change>,
+) -> Result<Summary, Failure> {
+    let summary = match shown {
+        Some(draft) => {
+            applier::carry_out(context, &mut Goal::Delete, options, draft, report).await?
+        }
+        None => applier::run(context, &mut Goal::Delete, options, report).await?,
+    };
+    if !summary.left_behind.is_empty() && !context.is_preview() {
+        let left = some_of(&summary.left_behind);
+        context.warn(format!(
+            "left what other clients created under this ID, which --labelled deletes: {left}"
+        ));
+    }
+    Ok(summary)
+}
+
+/// Lists the plan for a question. Returns it, and whether there is anything to ask about.
+pub async fn show(context: &Context<'_>, options: &Options) -> Result<(Draft, bool), Failure> {
     let warn = |notice: Notice<'_>| {
         if let Notice::Warning(text) = notice {
             output::warning(text);
         }
     };
-    let (quiet, mut planned) = (
-        Context {
-            listener: &warn,
-            ..context.clone()
-        },
-        Vec::new(),
-    );
-    let outcome = deleter.preview(&quiet, &mut planned).await;
+    let quiet = Context {
+        mode: Mode::DryRun,
+        listener: &warn,
+        ..context.clone()
+    };
+    let mut draft = applier::prepare(&quiet, &mut Goal::Delete, options).await?;
+    draft.is_confirmed = true;
+    let mut planned = Vec::new();
     // What would fail is in the list, and the rest can still be deleted.
-    if !deleter.is_planned() {
-        outcome?;
-    }
-    let asks = deleter.has_record
+    let _ = applier::preview(&quiet, &draft, &mut planned).await;
+    let needs_consent = draft.version.is_some()
         || planned
             .iter()
             .any(|change| change.action == Action::Deleted);
-    if asks {
+    if needs_consent {
         lifecycle::list_for_question(&planned);
     }
-    Ok(asks)
+    Ok((draft, needs_consent))
 }

@@ -15,7 +15,7 @@ use super::{
     output::{self, Colour},
 };
 use crate::{
-    applier::{self, Mode, Notice},
+    applier::{self, Goal, Mode, Notice},
     bundle::to_yaml,
     model::{Failure, InstanceId, ObjectRef},
     plan::{Options, redact::diff::Difference},
@@ -43,7 +43,7 @@ pub struct Args {
     /// Without manifests: compare with this revision [default: the last that succeeded]
     #[arg(long, value_name = "N")]
     revision: Option<u64>,
-    /// The form of the report: a diff, or each object's action
+    /// The form of the report: a diff, or each object's action and changed fields
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Report,
 }
@@ -54,16 +54,18 @@ impl Args {
         let differences = || differences.lock().unwrap_or_else(PoisonError::into_inner);
         let is_text = self.output == Report::Text;
         let listener = |notice: Notice<'_>| match notice {
-            Notice::Difference(object, Difference { before, after }) => {
+            Notice::Difference(object, Difference { before, after }) if is_text => {
                 let sides = [before, after].map(|side| side.as_ref().map(to_yaml));
                 differences().insert(object.clone(), sides);
             }
             Notice::Change(_) if is_text => {}
             other => self.output.show(other),
         };
-        let mode = if is_text { Mode::Diff } else { Mode::DryRun };
-        let (options, timeouts, mut report) =
-            (self.bundle.options(), TimeoutArgs::default(), Vec::new());
+        let (mode, timeouts, mut report) = (Mode::Diff, TimeoutArgs::default(), Vec::new());
+        let options = Options {
+            is_diff: true,
+            ..self.bundle.options()
+        };
         let connect = timeouts.context(globals, &self.id, mode, &listener);
         let outcome = match (self.bundle.has_input(), self.revision) {
             (true, Some(_)) => Err(Failure::bad_input(
@@ -80,7 +82,8 @@ impl Args {
                     revert_edits: true,
                     ..options
                 };
-                async { applier::compare(&connect.await?, number, &options, &mut report).await }
+                let mut goal = Goal::Compare(number);
+                async { applier::run(&connect.await?, &mut goal, &options, &mut report).await }
                     .await
             }
         };
@@ -95,10 +98,8 @@ impl Args {
                 show(&change.object, difference);
             }
         }
-        let outcome = outcome.map_err(|failure| Failure {
-            refused: true,
-            ..failure
-        });
+        let outcome = outcome.map(|summary| summary.digest.filter(|_| self.bundle.has_input()));
+        let outcome = outcome.map_err(Failure::before_any_write);
         self.output.conclude(&self.id, &report, mode, outcome)?;
         let differs = report
             .iter()

@@ -9,7 +9,7 @@ use super::{
     output,
 };
 use crate::{
-    applier::{self, Context, Deleter, Notice},
+    applier::{self, Context, Notice},
     model::{Failure, ObjectExt},
     plan::{Command, HookChoice, Options},
     store::record::Listed,
@@ -70,11 +70,7 @@ impl Args {
         });
         let options = Options {
             allow: self.allow.allow(),
-            hooks: if self.no_hooks {
-                HookChoice::Never
-            } else {
-                HookChoice::AsNeeded
-            },
+            hooks: HookChoice::Never,
             ..Options::of(Command::Gc)
         };
         let namespace = if self.all_namespaces {
@@ -97,9 +93,8 @@ impl Args {
                             .timeouts
                             .context_in(&session, &instance, mode, &listener)
                     };
-                    let deleter = Deleter::new(options.clone());
-                    if !deleter.has_hooks_in_the_way(&context, &record).await {
-                        due.push((context, deleter));
+                    if self.no_hooks || !applier::has_delete_hooks(&context, &record).await {
+                        due.push((context, None));
                         continue;
                     }
                     let namespace = &context.namespace;
@@ -117,24 +112,24 @@ impl Args {
         if due.is_empty() && instances.is_empty() {
             output::note("no instance has expired");
         } else if !(due.is_empty() || self.yes || self.dry_run) {
-            for (context, deleter) in &mut due {
+            for (context, shown) in &mut due {
                 output::note(&format!(
                     "{} in the namespace {}:",
                     context.id, context.namespace
                 ));
-                delete::show(deleter, context).await?;
+                *shown = Some(delete::show(context, &options).await?.0);
             }
             lifecycle::ask("Delete these instances?")?;
         }
         let stop = lifecycle::stop_on_signal()?;
-        for (mut context, mut deleter) in due {
+        for (mut context, shown) in due {
             context.stop = stop.clone();
             let (name, mut report) = (format!("{}/{}", context.namespace, context.id), Vec::new());
-            let outcome = match self.dry_run {
-                true => deleter.preview(&context, &mut report).await.map(|()| true),
-                false => deleter.delete(&context, &mut report).await,
-            };
-            if outcome == Ok(false) {
+            let outcome = delete::remove(&context, &options, shown, &mut report).await;
+            if outcome
+                .as_ref()
+                .is_ok_and(|summary| summary.is_no_longer_expired)
+            {
                 output::note(&format!(
                     "{name}: renewed or removed meanwhile, so it was left alone"
                 ));
@@ -145,14 +140,16 @@ impl Args {
             let mut document = json!(Document {
                 instance,
                 objects,
+                plan: None,
                 error
             });
             document.put(&["namespace"], &*context.namespace);
             instances.push(document);
-            failures.extend(outcome.err().map(|failure| Failure {
-                refused: false,
-                ..failure.about(name)
-            }));
+            failures.extend(
+                outcome
+                    .err()
+                    .map(|failure| failure.about(name).after_a_write()),
+            );
             if context.is_stopped() {
                 break;
             }

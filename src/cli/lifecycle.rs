@@ -161,6 +161,9 @@ pub fn stop_on_signal() -> Result<watch::Receiver<bool>, Failure> {
 pub struct Document<'a> {
     pub instance: &'a InstanceId,
     pub objects: &'a [Change],
+    /// The digest of a diff's plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<&'a Failure>,
 }
@@ -208,21 +211,24 @@ impl Report {
         }
     }
 
-    /// Ends a command: the document if one was asked for, and a summary line.
+    /// Ends a command: the document if one was asked for, and a summary line. A diff's outcome has the
+    /// digest of its plan.
     pub fn conclude(
         self,
         id: &InstanceId,
         changes: &[Change],
         mode: Mode,
-        outcome: Result<(), Failure>,
+        outcome: Result<Option<String>, Failure>,
     ) -> anyhow::Result<()> {
         output::end_progress();
         let (instance, objects, error) = (id, changes, outcome.as_ref().err());
+        let plan = outcome.as_ref().ok().and_then(Option::as_deref);
         output::document(
             self.format(),
             &Document {
                 instance,
                 objects,
+                plan,
                 error,
             },
         )?;
@@ -230,9 +236,12 @@ impl Report {
         error
             .into_iter()
             .for_each(|error| done.put(&["error"], json!(error)));
+        plan.into_iter().for_each(|plan| done.put(&["plan"], plan));
         self.event("done", done);
         summarise(id, changes, mode);
-        Ok(outcome?)
+        plan.into_iter()
+            .for_each(|plan| output::note(&format!("plan: {plan}")));
+        Ok(outcome.map(drop)?)
     }
 }
 

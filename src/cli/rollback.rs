@@ -8,9 +8,9 @@ use super::{
     output,
 };
 use crate::{
-    applier::{self, Notice},
+    applier::{self, Goal, Notice},
     model::InstanceId,
-    plan::{AllowDelete, Command, HookChoice, Options, PruneLimit},
+    plan::{AllowDelete, Change, Command, HookChoice, Options, PruneLimit},
 };
 
 /// Go back to an earlier revision
@@ -82,6 +82,31 @@ struct RunArgs {
     output: Report,
 }
 
+impl RunArgs {
+    /// Prints the report, and returns it.
+    async fn run(
+        &self,
+        globals: &Globals,
+        id: &InstanceId,
+        mut goal: Goal,
+        options: &Options,
+        fail_fast: bool,
+    ) -> anyhow::Result<Vec<Change>> {
+        let mode = lifecycle::mode(self.dry_run);
+        let listener = |notice: Notice<'_>| self.output.show(notice);
+        let mut report = Vec::new();
+        let outcome = async {
+            let mut context = self.timeouts.context(globals, id, mode, &listener).await?;
+            context.stop = lifecycle::stop_on_signal()?;
+            context.fail_fast = fail_fast;
+            applier::run(&context, &mut goal, options, &mut report).await
+        };
+        let outcome = outcome.await.map(|_| None);
+        self.output.conclude(id, &report, mode, outcome)?;
+        Ok(report)
+    }
+}
+
 impl Rollback {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         let options = Options {
@@ -98,20 +123,10 @@ impl Rollback {
             trusts_revision: self.run.trust_revision,
             ..Options::of(Command::Apply)
         };
-        let (run, mut report) = (&self.run, Vec::new());
-        let (mode, listener) = (lifecycle::mode(run.dry_run), |notice: Notice<'_>| {
-            run.output.show(notice)
-        });
-        let outcome = async {
-            let mut context = run
-                .timeouts
-                .context(globals, &self.id, mode, &listener)
-                .await?;
-            (context.stop, context.fail_fast) = (lifecycle::stop_on_signal()?, self.fail_fast);
-            applier::rollback(&context, self.revision, &options, &mut report).await
-        };
-        let outcome = outcome.await;
-        run.output.conclude(&self.id, &report, mode, outcome)?;
+        let goal = Goal::Rollback(self.revision);
+        self.run
+            .run(globals, &self.id, goal, &options, self.fail_fast)
+            .await?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -127,20 +142,10 @@ impl Test {
             trusts_revision: self.run.trust_revision,
             ..Options::of(Command::Test)
         };
-        let (run, mut report) = (&self.run, Vec::new());
-        let (mode, listener) = (lifecycle::mode(run.dry_run), |notice: Notice<'_>| {
-            run.output.show(notice)
-        });
-        let outcome = async {
-            let mut context = run
-                .timeouts
-                .context(globals, &self.id, mode, &listener)
-                .await?;
-            context.stop = lifecycle::stop_on_signal()?;
-            applier::test(&context, &options, &mut report).await
-        };
-        let outcome = outcome.await;
-        run.output.conclude(&self.id, &report, mode, outcome)?;
+        let report = self
+            .run
+            .run(globals, &self.id, Goal::Test, &options, false)
+            .await?;
         if report.is_empty() {
             output::note(&format!("{}: no test hooks ran", self.id));
         }

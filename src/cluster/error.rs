@@ -41,7 +41,7 @@ impl ApiError {
 
     /// Whether the object's fields are at fault, so that another way of writing it may succeed.
     pub fn is_about_content(&self) -> bool {
-        matches!(self.refusal, Refusal::Invalid | Refusal::SchemaMismatch)
+        self.refusal.is_about_content()
     }
 
     /// Where a body cannot be decoded, the apply's refusal names the field best, and quotes less.
@@ -105,7 +105,10 @@ impl ApiError {
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        Self::new(error.reason, error.message)
+        Self {
+            refusal: error.refusal,
+            ..Self::new(error.reason, error.message)
+        }
     }
 }
 

@@ -28,7 +28,7 @@ pub use impersonation::Impersonation;
 pub use log_stream::{LogOptions, LogStream, Since};
 pub use metadata_watch::MetadataEvent;
 pub use outage::{RECOVERY, is_outage};
-pub use refusal::{Quota, Refusal, unreachable_webhook};
+pub use refusal::{Refusal, unreachable_webhook};
 pub use scan::{Lookup, Scope};
 pub use settings::SettingsCopy;
 pub use throttle::MAX_IN_FLIGHT;

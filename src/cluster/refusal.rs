@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::model::Quota;
+pub use crate::model::Refusal;
 use crate::model::{ObjectExt, split_quoted_value};
 
 /// How it words the refusal of a change that only a new object can take.
@@ -22,41 +24,20 @@ const LACKS_DEPENDENCY: [&str; 3] = [
     "status unknown for quota",
     "no PriorityClass with name",
 ];
-const SCHEMA_MISMATCH: [&str; 2] = [
+const NO_RIGHT: [&str; 2] = [
+    "\" in API group \"",
+    "is attempting to grant RBAC permissions",
+];
+const WEBHOOK: [&str; 2] = ["admission webhook \"", "failed calling webhook \""];
+const POLICY: [&str; 2] = ["ValidatingAdmissionPolicy '", "violates PodSecurity"];
+const SCHEMA_MISMATCH: [&str; 3] = [
+    // An earlier apply used a version of the kind that lacks one of the fields.
+    "failed to prune fields",
     "failed to create typed patch object",
     "failed to create typed live object",
 ];
 /// A longer value is left out of a message: it may be a whole pod template, with its `env`.
 const LONGEST_VALUE: usize = 80;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Refusal {
-    /// The object is not the one that was read, or not as it was read.
-    Stale,
-    /// The only faults are changes to immutable fields.
-    Immutable,
-    /// Validation names the fields at fault.
-    Invalid,
-    /// Server-side apply cannot fit the manifest or the stored object to the schema.
-    SchemaMismatch,
-    /// For want of another object, such as its namespace or ServiceAccount.
-    LacksDependency,
-    NamespaceTerminating,
-    /// By the name of each resource that a quota has too little of.
-    OverQuota(BTreeMap<String, Quota>),
-    /// An address or a node port is taken.
-    Allocated,
-    #[default]
-    Other,
-}
-
-/// Quantities, as the server wrote them.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Quota {
-    pub requested: String,
-    pub used: String,
-    pub limited: String,
-}
 
 pub(super) fn classify(code: u16, status: &Value) -> Refusal {
     let (message, causes) = (status.text("/message"), status.items("/details/causes"));
@@ -78,6 +59,9 @@ pub(super) fn classify(code: u16, status: &Value) -> Refusal {
         404 => Refusal::LacksDependency,
         403 if any("reason", "NamespaceTerminating") => Refusal::NamespaceTerminating,
         403 if let Some(quotas) = quotas(message) => Refusal::OverQuota(quotas),
+        403 if NO_RIGHT.iter().any(|words| message.contains(words)) => Refusal::NoRight,
+        _ if WEBHOOK.iter().any(|words| message.contains(words)) => Refusal::Webhook,
+        _ if POLICY.iter().any(|words| message.contains(words)) => Refusal::Policy,
         403 if LACKS_DEPENDENCY.iter().any(|words| message.contains(words)) => {
             Refusal::LacksDependency
         }

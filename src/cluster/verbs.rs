@@ -405,6 +405,19 @@ impl Cluster {
         }
     }
 
+    /// The dry run of a delete.
+    pub async fn try_delete(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<(), ApiError> {
+        let path = url(resource, namespace, Some(name), &[("dryRun", "All")]);
+        let options = json!({"dryRun": ["All"]});
+        let tried = self.write::<Value>(resource, Method::DELETE, path, JSON, &options);
+        tried.await.map(drop)
+    }
+
     async fn write<T: Shape>(
         &self,
         resource: &Resource,

@@ -25,6 +25,9 @@ pub struct Failure {
     /// The usage or input was refused before anything was written: exit code 2.
     #[serde(skip)]
     pub refused: bool,
+    /// What the API server meant, if the failure is its refusal.
+    #[serde(skip)]
+    pub refusal: super::Refusal,
 }
 
 impl Failure {
@@ -34,6 +37,7 @@ impl Failure {
             reason,
             details: Vec::new(),
             refused: false,
+            refusal: super::Refusal::Other,
         }
     }
 
@@ -46,6 +50,27 @@ impl Failure {
 
     pub fn bad_input(message: impl Into<String>) -> Self {
         Self::refusal(Reason::Invalid, message)
+    }
+
+    /// With exit code 2: nothing has been written.
+    pub fn before_any_write(self) -> Self {
+        Self {
+            refused: true,
+            ..self
+        }
+    }
+
+    /// With exit code 1, whatever the cause: something may have been written.
+    pub fn after_a_write(self) -> Self {
+        Self {
+            refused: false,
+            ..self
+        }
+    }
+
+    /// Whether the API server was away or slow, so that the same request may succeed later.
+    pub fn is_outage(&self) -> bool {
+        matches!(self.reason, Reason::Unavailable | Reason::Timeout)
     }
 
     /// Puts what was being done in front of the message.

@@ -112,6 +112,9 @@ pub struct Entry {
     /// Such a Job that a wait saw fail. It runs again once it has gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
+    /// That write gave every pod template the ID, so the next need not read what they have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stamped: bool,
     /// Out of the bundle, and kept rather than pruned: its absence is normal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retired: bool,
@@ -311,6 +314,10 @@ impl Record {
             .rfind(|info| info.outcome == Outcome::Succeeded)
     }
 
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires_at.is_some_and(|at| at <= now)
+    }
+
     /// Whether a delete may have hooks to run.
     pub fn may_have_delete_hooks(&self) -> bool {
         let has_hooks = self.hooks.as_ref().is_some_and(|hooks| !hooks.is_empty());
@@ -375,6 +382,7 @@ impl Entry {
             seen: None,
             expires: false,
             failed: false,
+            stamped: false,
             retired: false,
             hook: false,
         }

@@ -214,6 +214,13 @@ impl Bundle {
         all.filter(|wanted| wanted.is_selected)
     }
 
+    pub fn has_manifests_of(&self, other: &Self) -> bool {
+        let manifests = |bundle: &'_ Self| {
+            Vec::from_iter(bundle.selected().map(|wanted| wanted.manifest.clone()))
+        };
+        manifests(self) == manifests(other)
+    }
+
     pub fn delete_hooks(&self) -> impl Iterator<Item = &Arc<Wanted>> {
         self.hooks
             .iter()

@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use crate::model::{Failure, ObjectRef, record::Entry};
+use crate::{
+    model::{Failure, ObjectRef, record::Entry},
+    plan::redact::diff::FieldChange,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,6 +53,9 @@ pub struct Change {
     /// For a hook that runs, on which event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hook: Option<&'static str>,
+    /// In a diff, the fields that change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<FieldChange>,
 }
 
 /// What the record learns.
@@ -78,6 +84,7 @@ impl Event {
             action,
             message: message.to_string(),
             hook: None,
+            fields: Vec::new(),
         };
         Self { change, effect }
     }

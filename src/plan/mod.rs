@@ -1,28 +1,33 @@
 //! What the applier decides, without I/O.
 //!
-//! A [`Bundle`], an [`Instance`], a [`Snapshot`] of the cluster and the [`Options`] go into [`plan`],
-//! and a [`Plan`] comes out. Executing it gives [`Event`]s, which [`Instance::fold`] makes the next
-//! record of. A delete is a plan with nothing wanted.
+//! A bundle, an instance, a snapshot of the cluster and the options go into [`planner::plan`], and a
+//! [`Plan`] comes out. Executing it gives events, which `record::fold` makes the next record of. A
+//! delete is a plan with nothing wanted.
 
 pub mod bundle;
+pub mod digest;
 pub mod event;
 pub mod hooks;
+pub mod needs;
+pub mod next;
 pub mod options;
 pub mod planner;
 pub mod record;
 pub mod redact;
 pub mod remove;
 pub mod snapshot;
+pub mod trial;
 pub mod trust;
 pub mod update;
 pub mod write;
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use crate::{
-    model::{GroupKind, ObjectKey, record::HookState},
+    model::{GroupKind, ObjectKey, Refusal, record::HookState},
     plan::{
         event::Event,
+        record::helm_import::HelmImport,
         remove::removal::Removal,
         write::step::{Intent, Step},
     },
@@ -36,6 +41,8 @@ pub use self::{
 /// Steps and deletions are known by their positions in the plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stage {
+    /// Makes the objects of a Helm release members.
+    ImportRelease,
     /// Writes these steps at once.
     Write(Vec<usize>),
     /// Runs one hook to its end.
@@ -54,7 +61,12 @@ pub enum Stage {
 
 #[derive(Default)]
 pub struct Plan {
+    /// The steps that cannot wait for the lock: the namespace that holds it, and a chart's missing
+    /// CRDs, which its templates must see. Their own stages report them.
+    pub before_lock: Vec<usize>,
     pub stages: Vec<Stage>,
+    /// The Helm release that the run imports first, and retires once it has succeeded.
+    pub import: Option<Arc<HelmImport>>,
     pub steps: Vec<Step>,
     /// The steps that run only if another fails.
     pub on_failure: Vec<usize>,
@@ -68,7 +80,7 @@ pub struct Plan {
     /// A delete spares some members, so the record stays.
     pub keeps_record: bool,
     /// Members that the bundle does not name, and that its objects are in.
-    namespaces_in_use: Vec<ObjectKey>,
+    pub namespaces_in_use: Vec<ObjectKey>,
     /// The bundle's hooks, as the record is to know them.
     pub hooks: Vec<HookState>,
     pub has_delete_hooks: bool,
@@ -77,11 +89,16 @@ pub struct Plan {
     /// Whether the run changes anything.
     pub changes: bool,
     /// The Helm release in the record's namespace that `--adopt` takes objects from.
-    adopted_release: Option<String>,
+    pub adopted_release: Option<String>,
     pub warnings: Vec<String>,
 }
 
 impl Plan {
+    /// Whether a refusal may only mean that the API server has not seen an earlier stage yet.
+    pub fn is_early(&self, refusal: &Refusal, kind: &GroupKind) -> bool {
+        *refusal == Refusal::LacksDependency
+            || (refusal.is_about_content() && self.changed_kinds.contains(kind))
+    }
     /// The steps that only a dry run can tell from unchanged ones, if the answer matters.
     pub fn in_doubt(&self) -> impl Iterator<Item = &Step> {
         let is_update = |step: &&Step| matches!(step.intent, Intent::Update(_) | Intent::Undecided);

@@ -60,6 +60,10 @@ pub struct Options {
     pub trusts_revision: bool,
     /// The manifests are a revision's, which was checked when it was stored.
     pub is_stored: bool,
+    /// The run is a `diff`: it prints the digest, shows every fault, and needs no right to write.
+    pub is_diff: bool,
+    /// The digest that the plan must have.
+    pub expect: Option<String>,
     pub hooks: HookChoice,
     pub rollback_on_failure: bool,
     /// How many revisions to keep. `None` leaves it at what the record says.
@@ -74,6 +78,9 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn needs_digest(&self) -> bool {
+        self.is_diff || self.expect.is_some()
+    }
     pub fn of(command: Command) -> Self {
         Self {
             command,
@@ -92,6 +99,8 @@ impl Options {
             is_automatic: false,
             trusts_revision: false,
             is_stored: false,
+            is_diff: false,
+            expect: None,
             hooks: HookChoice::default(),
             rollback_on_failure: false,
             history: None,

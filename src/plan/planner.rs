@@ -8,13 +8,17 @@ use crate::{
         Plan, Stage,
         bundle::Bundle,
         hooks::{annotations::When, schedule},
-        options::Options,
-        record::{helm_import, history, instance::Instance},
+        options::{Command, Options},
+        record::{history, instance::Instance},
         remove::{prune_limit, removal::Removal},
         snapshot::Snapshot,
         trust,
         update::scale_down,
-        write::{manifest, namespaces, step::Step, steps},
+        write::{
+            adoption, manifest, namespaces,
+            step::{Intent, Step},
+            steps,
+        },
     },
 };
 
@@ -25,7 +29,10 @@ pub fn plan(
     snapshot: &Snapshot,
     options: &Options,
 ) -> Result<Plan, Failure> {
-    let mut plan = Plan::default();
+    let mut plan = Plan {
+        import: snapshot.import.clone(),
+        ..Plan::default()
+    };
     let mut problems = bundle.problems.clone();
     let mut steps = steps::plain(
         bundle,
@@ -65,9 +72,9 @@ pub fn plan(
     }
     plan.steps = hooks.into_iter().chain(steps).collect();
     for release @ (name, home) in
-        helm_import::adopted_releases(&plan.steps, instance, snapshot, options)
+        adoption::adopted_releases(&plan.steps, instance, snapshot, options)
     {
-        plan.warnings.push(helm_import::adoption_warning(release));
+        plan.warnings.push(adoption::adoption_warning(release));
         if home == instance.record.namespace {
             plan.adopted_release = Some(name.to_owned());
         }
@@ -99,8 +106,22 @@ pub fn plan(
     plan.keeps_record = !bundle.spared.is_empty()
         || plan.removal.has_unknown
         || (plan.removal.kept.iter()).any(|(_, why)| why.needs_record());
+    plan.before_lock = before_lock(&plan, instance, options);
     plan.stages = stages(&plan, options, &instance.record.namespace);
     Ok(plan)
+}
+
+fn before_lock(plan: &Plan, instance: &Instance, options: &Options) -> Vec<usize> {
+    let home = &instance.record.namespace;
+    let is_due = |step: &Step| {
+        let is_home = step.object().group_kind().is_namespace() && step.object().name == *home;
+        let is_missing_crd = step.wanted.is_shared && step.intent == Intent::Create;
+        options.command == Command::Apply
+            && (is_missing_crd || is_home && plan.new_namespaces.contains(home))
+    };
+    (0..plan.steps.len())
+        .filter(|&at| is_due(&plan.steps[at]))
+        .collect()
 }
 
 /// An apply removes last, so that a failure prunes nothing. A delete removes between its hooks.
@@ -112,7 +133,8 @@ fn stages(plan: &Plan, options: &Options, home: &str) -> Vec<Stage> {
                 .as_ref()
                 .is_some_and(|run| run.when == When::After)
     };
-    let mut stages = steps::stages(plan, options, |step| !is_late(step));
+    let mut stages = Vec::from_iter(plan.import.as_ref().map(|_| Stage::ImportRelease));
+    stages.extend(steps::stages(plan, options, |step| !is_late(step)));
     let late = steps::stages(plan, options, is_late);
     let (members, mut rest) = plan.removal.stages(!late.is_empty());
     stages.extend(members.into_iter().map(Stage::Remove).chain(late));

@@ -2,12 +2,15 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
 };
 
 use crate::{
     model::{Catalog, Failure, Live, Manifest, ObjectKey, Packed, Reason, revision::Revision},
-    plan::remove::{claim_owners::ClaimOwners, rivals::Surroundings},
+    plan::{
+        record::helm_import::HelmImport,
+        remove::{claim_owners::ClaimOwners, rivals::Surroundings},
+    },
 };
 
 /// An object, its absence, or why that is unknown.
@@ -40,6 +43,10 @@ pub struct Snapshot {
     pub same_id_elsewhere: Option<Vec<String>>,
     /// The last revision that succeeded, if the plan has a use for it.
     pub previous: Option<Revision>,
+    /// The manifest that each member was last written from, where that is not the bundle's.
+    pub earlier: HashMap<ObjectKey, Packed>,
+    /// The Helm release to take over.
+    pub import: Option<Arc<HelmImport>>,
     /// Whether a dry run has shown that one of the steps in doubt changes something.
     pub has_drifted: bool,
     /// Makes the names of this run's `generateName` hooks.

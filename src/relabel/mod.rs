@@ -44,7 +44,7 @@ pub struct Site<'a> {
     pub catalog: &'a Catalog,
     pub settings: &'a Settings,
     pub has_webhook: bool,
-    pub progress: &'a dyn Fn(Progress),
+    pub progress: &'a (dyn Fn(Progress) + Sync),
 }
 
 pub enum Progress {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cluster::{ApiError, Cluster, Write},
     model::{
-        Failure, Kind, ObjectExt, Packed, Reason,
+        Failure, Kind, ObjectExt, Reason,
         record::Record,
         revision::{Revision, RevisionInfo},
     },
@@ -36,7 +36,7 @@ fn names(record: &Record, revision: u64, pieces: usize) -> Vec<String> {
     (1..=pieces.min(MAX_PIECES)).map(name).collect()
 }
 
-pub fn encode(revision: &Revision<&Packed>) -> Result<Vec<u8>, Failure> {
+pub fn encode(revision: &Revision<impl serde::Serialize>) -> Result<Vec<u8>, Failure> {
     CODEC.pack(revision)
 }
 
@@ -114,6 +114,18 @@ pub async fn load(
         // The error's own text can quote a Secret's value.
         Damage::Unreadable(_) => damaged("its content cannot be read"),
     })
+}
+
+/// The UID of a revision's first Secret, which only those who may read Secrets can know.
+pub async fn uid(
+    cluster: &Cluster,
+    record: &Record,
+    info: &RevisionInfo,
+) -> Result<Option<String>, ApiError> {
+    let name = names(record, info.revision, 1).concat();
+    let secret =
+        cluster.get::<crate::model::Stub>(Kind::Secret.resource(), &record.namespace, &name);
+    Ok(secret.await?.map(|secret| secret.metadata.uid))
 }
 
 /// Removes the Secrets of the revisions that the record does not list.

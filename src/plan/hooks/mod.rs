@@ -2,4 +2,5 @@
 
 pub mod annotations;
 pub mod install_secrets;
+pub mod policy;
 pub mod schedule;

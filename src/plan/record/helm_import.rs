@@ -2,22 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde::Deserialize;
-
 use crate::{
     model::{
         ClaimSet, InstanceId, Live, Metadata, ObjectKey, marks,
         record::{Entry, Record},
+        revision::{Revision, RevisionInfo},
     },
     plan::{
         bundle::{Bundle, Wanted},
-        options::Options,
-        record::instance::Instance,
-        snapshot::Snapshot,
         write::{
             manifest, order,
             ownership::{self, Ownership},
-            step::Step,
         },
     },
     tag,
@@ -26,7 +21,6 @@ use crate::{
 const HOOK: &str = "helm.sh/hook";
 
 /// The objects that `--from-helm` makes members before it applies anything.
-#[derive(Debug)]
 pub struct HelmImport {
     pub release: String,
     /// What auto mode calls the release.
@@ -34,6 +28,8 @@ pub struct HelmImport {
     /// An entry has a UID and no digest until its first write, which takes Helm's fields.
     pub entries: Vec<Entry>,
     claim_sets: Vec<ClaimSet>,
+    /// Helm's revisions that the history lacks, oldest first. They are stored before the run's own.
+    pub revisions: Vec<(RevisionInfo, Revision)>,
 }
 
 impl HelmImport {
@@ -50,6 +46,7 @@ impl HelmImport {
             auto_id: marks::qualified_id(release, &record.namespace),
             entries: Vec::new(),
             claim_sets: Vec::new(),
+            revisions: Vec::new(),
         };
         let key = |wanted: &Wanted| wanted.object.key();
         let plain = || stored.iter().flat_map(|stored| &stored.plain);
@@ -97,6 +94,17 @@ impl HelmImport {
         takeover
     }
 
+    /// Adds one of Helm's revisions, unless the history has it or something newer.
+    pub fn add_revision(&mut self, mut info: RevisionInfo, content: Revision, record: &Record) {
+        let last = record.revisions.last();
+        if last.is_some_and(|last| info.time <= last.time) {
+            return;
+        }
+        let last = self.revisions.last().map(|(info, _)| info).or(last);
+        info.revision = last.map_or(1, |last| last.revision.saturating_add(1));
+        self.revisions.push((info, content));
+    }
+
     /// Whether no other instance has the object.
     pub fn is_free(&self, live: &Metadata, record: &Record) -> bool {
         match ownership::of(live, None, record) {
@@ -117,6 +125,11 @@ impl HelmImport {
                 record.claim_sets.push(set.clone());
             }
         }
+        for (info, _) in &self.revisions {
+            record.revisions.push(info.clone());
+            record.ahead_of_history = false;
+            record.last_success_is_unstored = Some(false);
+        }
         record.installed = true;
         record.from_helm = Some(self.release.clone());
         record.release.get_or_insert_with(|| self.release.clone());
@@ -125,18 +138,11 @@ impl HelmImport {
 
 /// Whether Helm made this as a hook, and nothing says that it was for another release.
 pub fn is_left_by(release: &str, live: &Metadata) -> bool {
-    #[derive(Deserialize)]
-    struct Author {
-        manager: String,
-    }
-    let is_helms = |entry: &str| {
-        serde_json::from_str::<Author>(entry).is_ok_and(|author| author.manager == "helm")
-    };
     let named = tag::marked_release(live).map(|(name, _)| name);
     let named = named.or(live.label("app.kubernetes.io/instance"));
     live.annotation(HOOK).is_some()
         && named.is_none_or(|name| name == release)
-        && (live.managed_fields.iter()).any(|entry| is_helms(entry.get()))
+        && live.writers().any(|entry| entry.manager == "helm")
 }
 
 /// What to add to the advice about an object that is not a member.
@@ -147,27 +153,6 @@ pub fn hint(live: &Metadata) -> String {
     })
 }
 
-/// The name and namespace of each Helm release that `--adopt` takes objects from.
-pub fn adopted_releases<'a>(
-    steps: &[Step],
-    instance: &Instance,
-    snapshot: &'a Snapshot,
-    options: &Options,
-) -> std::collections::BTreeSet<(&'a str, &'a str)> {
-    let written = (steps.iter()).filter(|step| options.adopt && step.intent.writes());
-    written
-        .filter_map(|step| snapshot.get(&step.object().key()).ok()?)
-        .filter(|live| !ownership::is_member(&live.metadata, &instance.record))
-        .filter_map(|live| tag::marked_release(&live.metadata))
-        .collect()
-}
-
-pub fn adoption_warning((name, namespace): (&str, &str)) -> String {
-    format!(
-        "--adopt takes objects of the Helm release {namespace}/{name}, and `helm uninstall` would still delete them: use --from-helm {name} to retire the release"
-    )
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -175,7 +160,10 @@ mod tests {
     use super::*;
     use crate::{
         model::{Catalog, Kind, Manifest, Origin},
-        plan::{bundle::Input, options::Command},
+        plan::{
+            bundle::Input,
+            options::{Command, Options},
+        },
     };
 
     /// Whether it is taken, and then whether as a hook.

@@ -31,10 +31,28 @@ pub fn limit(record: &Record, options: &Options) -> usize {
 }
 
 /// `delete` takes its hooks from the revision, so without one they would never run.
-pub fn without_delete_hooks(cause: impl std::fmt::Display) -> Failure {
+fn without_delete_hooks(cause: impl std::fmt::Display) -> Failure {
     Failure::bad_input(format!(
         "the bundle has delete hooks, and they cannot be stored: {cause}. With --no-hooks it is applied all the same"
     ))
+}
+
+/// The warning for a run that goes on though its revision was refused, or why it cannot.
+pub fn unstored(failure: Failure, plan: &Plan, options: &Options) -> Result<String, Failure> {
+    // For want of a right, or by a policy or a quota.
+    if !matches!(failure.reason, Reason::Forbidden | Reason::Invalid) {
+        Err(failure.about("the revision (--history 0 stores none)"))
+    } else if plan.import.is_some() {
+        Err(failure
+            .about("no revision can be stored")
+            .before_any_write())
+    } else if plan.has_delete_hooks && !options.is_stored && options.hooks != HookChoice::Never {
+        Err(without_delete_hooks(failure))
+    } else {
+        Ok(format!(
+            "no revision was stored, so this run cannot be rolled back to: {failure}"
+        ))
+    }
 }
 
 pub fn check_delete_hooks(
@@ -64,7 +82,11 @@ pub fn is_due(plan: &Plan, record: &Record, options: &Options) -> bool {
     let runs_hooks = plan.steps.iter().any(|step| step.hook.is_some());
     options.command.applies()
         && limit(record, options) > 0
-        && (plan.changes || runs_hooks || !is_current || options.command != Command::Apply)
+        && (plan.changes
+            || runs_hooks
+            || plan.import.is_some()
+            || !is_current
+            || options.command != Command::Apply)
 }
 
 /// Whether planning needs the last revision that succeeded: for a member that this run may leave as
@@ -243,6 +265,12 @@ pub fn clear(record: &mut Record) {
 pub fn find(record: &Record, number: u64) -> Result<&RevisionInfo, Failure> {
     let found = record.revisions.iter().find(|info| info.revision == number);
     found.ok_or_else(|| no_such_revision(record, &format!("revision {number}")))
+}
+
+/// The last revision, however it ended.
+pub fn latest<'a>(record: &'a Record, purpose: &str) -> Result<&'a RevisionInfo, Failure> {
+    let found = record.revisions.last();
+    found.ok_or_else(|| no_such_revision(record, &format!("revision {purpose}")))
 }
 
 /// The last revision that succeeded, unless a later apply succeeded and stored none.

@@ -4,4 +4,5 @@ pub mod fold;
 pub mod helm_import;
 pub mod history;
 pub mod instance;
+pub mod keep;
 pub mod undo;

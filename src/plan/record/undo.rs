@@ -4,16 +4,17 @@
 use std::collections::HashSet;
 
 use crate::{
-    model::ObjectKey,
+    model::{Failure, ObjectKey, Reason, record::Record, revision::Revision},
     plan::{
         Plan,
         bundle::Input,
         options::{Command, HookChoice, Options},
-        record::instance::Instance,
+        record::{history, instance::Instance},
         write::step::{Intent, Step},
     },
 };
 
+#[derive(Clone)]
 pub struct Undo {
     /// The revision to return to. `None` after a first install, which is deleted.
     pub revision: Option<u64>,
@@ -22,12 +23,43 @@ pub struct Undo {
 }
 
 impl Undo {
+    /// The revision to return to, unless this is the first install. `read` begins with the last that
+    /// succeeded.
+    pub fn target(
+        record: &Record,
+        read: &[Result<Revision, Failure>],
+        options: &Options,
+    ) -> Result<Option<(u64, Input)>, Failure> {
+        if !options.rollback_on_failure
+            || (!record.installed && record.last_good_revision().is_none())
+        {
+            return Ok(None);
+        }
+        let info = history::last_success(record, "for --rollback-on-failure to return to")?;
+        let content = read
+            .first()
+            .cloned()
+            .unwrap_or_else(|| Err(history::no_such_revision(record, "readable revision")));
+        let content = history::without_far_secrets(
+            content.map_err(Failure::before_any_write)?,
+            &record.namespace,
+        );
+        Ok(Some((info.revision, history::input(content, info))))
+    }
+    /// Whether the failed run, which left this record, has changed anything and may still write.
+    pub fn is_due(&self, failure: &Failure, record: &Record) -> bool {
+        let current = record.current_revision().map(|info| info.revision);
+        !failure.refused
+            && failure.reason != Reason::Locked
+            && (self.revision.is_none() || self.revision != current)
+    }
+
     /// From the instance as it is before the apply.
     pub fn of(
         plan: &Plan,
         instance: &Instance,
         applied: &Options,
-        way_back: Option<(u64, Input)>,
+        target: Option<(u64, Input)>,
     ) -> Self {
         let is_listed = |step: &Step| instance.inventory.contains_key(&step.object().key());
         let is_made = |step: &&Step| match step.intent {
@@ -38,7 +70,7 @@ impl Undo {
         let made = plan.steps.iter().filter(is_made);
         let made: HashSet<ObjectKey> = made.map(|step| step.object().key()).collect();
         let (revision, mut input) =
-            way_back.map_or_else(Default::default, |(number, input)| (Some(number), input));
+            target.map_or_else(Default::default, |(number, input)| (Some(number), input));
         let adopted = plan.steps.iter().filter(|step| !is_listed(step));
         let earlier = instance.inventory.values().filter(|_| revision.is_none());
         let others = (adopted.map(Step::object)).chain(earlier.map(|entry| &entry.object));
@@ -65,6 +97,15 @@ impl Undo {
                 is_stored: true,
                 ..options
             },
+        }
+    }
+}
+
+impl std::fmt::Display for Undo {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.revision {
+            Some(number) => write!(f, "the rollback to revision {number}"),
+            None => f.write_str("the removal of what it created"),
         }
     }
 }

@@ -3,12 +3,13 @@
 
 use crate::{
     model::{
-        Kind, Metadata,
+        Kind, Metadata, Trait,
         names::{EXPIRES_ANNOTATION, RECORD_ANNOTATION},
         record::Record,
     },
     plan::{
         options::{Command, Options},
+        record::instance::Instance,
         remove::{
             claim_owners,
             deletion::{DeleteReason, Deletion},
@@ -17,6 +18,22 @@ use crate::{
         write::ownership,
     },
 };
+
+/// Whether a deletion waits for the Pods that use its object. A rollout may have replaced those by the
+/// time of the prune, so a preview judges only what an earlier run has kept for them.
+pub fn depends_on_pods(
+    deletion: &Deletion,
+    is_preview: bool,
+    instance: &Instance,
+    options: &Options,
+) -> bool {
+    let is_retired =
+        (instance.inventory.get(&deletion.live.key())).is_some_and(|entry| entry.retired);
+    let is_pruned_configuration =
+        !options.command.deletes() && deletion.live.kind().has(Trait::UsedByPods);
+    deletion.reason == DeleteReason::StatefulSet
+        || (is_pruned_configuration && (!is_preview || (is_retired && !options.wait)))
+}
 
 /// Whether `object`, the planned one or a later version of it, may go.
 pub fn check(

@@ -120,8 +120,10 @@ pub fn mark_of(object: &Metadata, deletes: Option<bool>) -> Option<Kept> {
 /// Whether deleting an object of this manifest loses nothing but itself, and nobody minds.
 pub fn is_expendable(manifest: &Value, deletes: Option<bool>) -> bool {
     let kind = manifest.group_kind().known();
-    !(kind.has(Trait::HoldsData) || kind.has(Trait::HoldsObjects))
-        && !install_secrets::is_made_once(manifest)
+    let holds_something = kind.has(Trait::HoldsData)
+        || kind.has(Trait::HoldsObjects)
+        || install_secrets::is_made_once(manifest);
+    !holds_something
         && keep_mark(
             |key| manifest.annotation(key).or(manifest.label(key)),
             deletes,

@@ -97,6 +97,17 @@ impl RemovalProgress {
         removal::kept_event(live, why)
     }
 
+    /// The guards that depend on what the run has kept so far.
+    pub fn check(&self, deletion: &Deletion) -> Result<(), Kept> {
+        if let Some(kept) = self.takers.get(&deletion.live.key()) {
+            return Err(Kept::TakesAlong(kept.clone()));
+        }
+        if !deletion.after.iter().all(|uid| self.uids.contains(uid)) {
+            return Err(Kept::OwnerStays);
+        }
+        Ok(())
+    }
+
     /// Whether it is gone, or the Endpoints of a Service that is.
     pub fn covers(&self, live: &Live) -> bool {
         self.uids.contains(live.uid())

@@ -7,10 +7,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use self::inputs::{Inputs, NOW, annotated, object};
-use crate::model::ObjectExt;
 
 use crate::{
-    model::{Failure, Kind, Reason, revision::Revision},
+    model::{Failure, Kind, ObjectExt, Reason, revision::Revision},
     plan::{
         Plan, Stage,
         event::{Action, Effect, Event},

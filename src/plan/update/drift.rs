@@ -1,30 +1,30 @@
 //! Telling from metadata alone whether an object is still as earmark left it.
 
-use serde::Deserialize;
-
-use crate::model::{Metadata, hex_digest, record::Fingerprint};
+use crate::model::{ManagedFieldsEntry, Metadata, hex_digest, record::Fingerprint};
 
 const DIGEST_DIGITS: usize = 16;
 
-#[derive(Deserialize)]
-struct Author<'a> {
-    manager: &'a str,
-    operation: &'a str,
-}
-
-/// The `managedFields` entries of `manager`, each with its operation: `Apply` or `Update`.
+/// The `managedFields` entries of `manager`.
 pub fn own_fields<'a>(
     live: &'a Metadata,
     manager: &'a str,
-) -> impl Iterator<Item = (&'a str, &'a str)> {
-    live.managed_fields.iter().filter_map(move |entry| {
-        let by: Author = serde_json::from_str(entry.get()).ok()?;
-        (by.manager == manager).then_some((by.operation, entry.get()))
-    })
+) -> impl Iterator<Item = ManagedFieldsEntry<'a>> {
+    live.writers().filter(move |entry| entry.manager == manager)
+}
+
+/// Changes with the metadata that a manifest can set.
+pub fn metadata_digest(live: &Metadata) -> String {
+    let owners: Vec<_> = live
+        .owner_references
+        .iter()
+        .map(|owner| &owner.uid)
+        .collect();
+    let set = serde_json::json!([live.labels, live.annotations, live.finalizers, owners]);
+    hex_digest(set.to_string().as_bytes(), DIGEST_DIGITS)
 }
 
 pub fn fingerprint(live: &Metadata, manager: &str) -> Fingerprint {
-    let entries = own_fields(live, manager).map(|(_, entry)| entry);
+    let entries = own_fields(live, manager).map(|entry| entry.raw);
     let ours = live.generation.map(|_| entries.collect::<String>());
     let ours = ours.filter(|entries| !entries.is_empty());
     Fingerprint {

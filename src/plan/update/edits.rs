@@ -17,12 +17,18 @@ use crate::{
 
 /// A warning for each manager that added fields which the manifest does not set.
 pub fn warnings(wanted: &Wanted, live: &Metadata, manager: &str) -> Vec<String> {
-    let entries = || live.managed_fields.iter().map(|entry| entry.get());
     // A namespace that the bundle does not define is everyone's to label.
-    if wanted.origin.is_none() || !entries().any(|entry| entry.contains("\"kubectl")) {
+    if wanted.origin.is_none()
+        || !live
+            .writers()
+            .any(|entry| crate::model::is_kubectl(&entry.manager))
+    {
         return Vec::new();
     }
-    let entries: Vec<Value> = entries().flat_map(serde_json::from_str::<Value>).collect();
+    let entries: Vec<Value> = live
+        .writers()
+        .flat_map(|entry| serde_json::from_str::<Value>(entry.raw))
+        .collect();
     let found = added(
         &wanted.manifest.open(),
         &entries,

@@ -49,10 +49,10 @@ impl Owner {
     /// Of one entry of `managedFields`.
     pub fn of(entry: &Value, manager: &str) -> Self {
         let name = entry.text("/manager");
-        let is_kubectl = name == "kubectl" || name.starts_with("kubectl-");
+
         match entry.text("/subresource") {
             "" if name == manager => Self::Ours,
-            "" if is_kubectl => Self::Edit(name.to_owned()),
+            "" if crate::model::is_kubectl(name) => Self::Edit(name.to_owned()),
             _ => Self::Other(name.to_owned()),
         }
     }

@@ -7,6 +7,8 @@ pub mod drift;
 pub mod edits;
 pub mod fields;
 pub mod generated;
+pub mod local;
+pub mod method;
 pub mod recreate;
 pub mod replacement;
 pub mod scale_down;

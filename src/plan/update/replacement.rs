@@ -74,6 +74,12 @@ impl<'a> Replacement<'a> {
                 }
                 && (entry["fieldsV1"].as_object()).is_some_and(|top| top.keys().any(is_body))
         });
+        // An apply cannot follow one in a version that lacks its fields, so earmark's entry moves on too.
+        for entry in &mut managed_fields {
+            if Owner::of(entry, rules.manager) == Owner::Ours {
+                entry["apiVersion"] = stored["apiVersion"].clone();
+            }
+        }
         if rules.reverts_edits {
             managed_fields
                 .retain(|entry| !matches!(Owner::of(entry, rules.manager), Owner::Edit(_)));

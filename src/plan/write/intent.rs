@@ -10,7 +10,10 @@ use crate::{
         record::{helm_import, instance::Instance},
         redact::secret,
         remove::kept,
-        update::{drift, edits},
+        update::{
+            drift, edits,
+            method::{self, Facts, Method},
+        },
         write::{
             manifest,
             ownership::{self, Ownership},
@@ -86,7 +89,10 @@ pub fn decide(
         {
             Intent::Unchanged(current)
         }
-        _ => Intent::Update(current),
+        _ => Intent::Update(Current {
+            method: method_for(step, entry, &current, instance, options),
+            ..current
+        }),
     })
 }
 
@@ -113,9 +119,36 @@ fn current(
             _ => Fields::Deployed,
         },
         moves: id.is_some_and(|id| id != instance.record.instance.as_str()),
-        was_replaced: drift::own_fields(metadata, &manager).any(|(by, _)| by != "Apply"),
+        was_replaced: drift::own_fields(metadata, &manager).any(|entry| entry.operation != "Apply"),
+        metadata_digest: drift::metadata_digest(metadata),
+        method: Method::Converge,
         edits: edits::warnings(wanted, metadata, &manager),
     }
+}
+
+fn method_for(
+    step: &Step,
+    entry: Option<&Entry>,
+    current: &Current,
+    instance: &Instance,
+    options: &Options,
+) -> Method {
+    let manifest = step.wanted.manifest.open();
+    let is_as_left = entry.is_some_and(|entry| {
+        entry.uid == current.uid
+            && (entry.seen.as_ref()).is_some_and(|then| drift::is_same(then, &current.seen))
+    });
+    let has_known_templates = !tag::has_templates(&manifest, &instance.settings)
+        || (is_as_left && entry.is_some_and(|entry| entry.stamped));
+    let facts = Facts {
+        extent: step.extent,
+        owns_its_fields: current.fields == Fields::Ours && !current.was_replaced,
+        reverts_edits: options.revert_edits && !current.edits.is_empty(),
+        is_as_left,
+        has_known_templates,
+        is_autoscaled: step.wanted.is_autoscaled,
+    };
+    method::choose(&manifest, &facts)
 }
 
 /// For a member whose manifest is the one last written.

@@ -1,5 +1,6 @@
 //! The objects that a run writes: whose they are, what to do with each, and in which order.
 
+pub mod adoption;
 pub mod intent;
 pub mod manifest;
 pub mod namespaces;

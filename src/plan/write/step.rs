@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use crate::{
     model::{
-        Failure, ObjectRef,
+        Failure, Metadata, ObjectExt, ObjectRef, Packed,
         record::{Entry, Fingerprint, Order},
     },
     plan::{
@@ -13,7 +15,12 @@ use crate::{
         hooks::annotations::HookRun,
         options::Options,
         record::instance::Instance,
-        write::{manifest, order},
+        update::{
+            drift,
+            method::{Extent, Method},
+            replacement::Rules,
+        },
+        write::{manifest, order, ownership},
     },
 };
 
@@ -27,6 +34,9 @@ pub struct Step {
     pub needs: Vec<usize>,
     /// A hook of this run writes the same object first, so the intent will be out of date.
     pub follows_its_twin: bool,
+    /// The manifest that the object was last written from, if that is known and is another.
+    pub earlier: Option<Packed>,
+    pub extent: Extent,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +72,8 @@ pub struct Current {
     pub was_replaced: bool,
     /// The warnings of what people added to it.
     pub edits: Vec<String>,
+    pub metadata_digest: String,
+    pub method: Method,
 }
 
 /// Who owns the fields that the manifest sets. One that is dropped later goes only if earmark alone does.
@@ -84,11 +96,58 @@ impl Step {
             intent: Intent::Undecided,
             needs: Vec::new(),
             follows_its_twin: false,
+            earlier: None,
+            extent: Extent::Structure,
         }
     }
 
     pub fn object(&self) -> &ObjectRef {
         &self.wanted.object
+    }
+
+    /// The manifest that the object was last written from, if that is known.
+    pub fn earlier_manifest(&self) -> Option<Value> {
+        let own = (self.extent == Extent::Same).then_some(&self.wanted.manifest);
+        self.earlier.as_ref().or(own).map(Packed::open)
+    }
+
+    /// The live object's managed fields, with its deployer's as earmark's if this write adopts them.
+    pub fn managed_fields(
+        &self,
+        current: &Current,
+        stored: &Value,
+        live: &Value,
+        manager: &str,
+    ) -> Vec<Value> {
+        let entries = stored.items("/metadata/managedFields");
+        if current.fields == Fields::Deployed
+            && let Some(adopted) = ownership::adopt_managed_fields(
+                entries,
+                manager,
+                live,
+                &self.wanted.manifest.open(),
+            )
+        {
+            return adopted;
+        }
+        entries.to_vec()
+    }
+
+    /// Which of the live object's fields an update keeps.
+    pub fn rules<'a>(
+        &self,
+        current: &Current,
+        live: &'a Value,
+        manager: &'a str,
+        options: &Options,
+    ) -> Rules<'a> {
+        Rules {
+            manager,
+            reverts_edits: options.revert_edits && !current.edits.is_empty(),
+            is_autoscaled: self.wanted.replicas_to_keep(live).is_some(),
+            keeps_unowned: current.fields == Fields::Mixed,
+            live_fields: live.items("/metadata/managedFields"),
+        }
     }
 
     /// What the record holds once the object is stored.
@@ -103,10 +162,35 @@ impl Step {
             uid: uid.to_owned(),
             digest: instance.digest(&self.wanted, options),
             seen: Some(seen),
+            stamped: (instance.inventory.get(&self.object().key()))
+                .is_some_and(|entry| entry.stamped),
             expires: manifest::expires(&self.wanted.manifest),
             hook: self.hook.as_ref().is_some_and(|run| !run.is_twin),
             ..Entry::new(self.object().clone(), self.order)
         }
+    }
+
+    /// Whether an update that left the object as `after` changed nothing, by its metadata alone. A
+    /// controller's write of the status in between does not count.
+    pub fn is_unchanged_by_update(
+        &self,
+        before: &Current,
+        after: &Metadata,
+        instance: &Instance,
+        options: &Options,
+    ) -> bool {
+        let entry = instance.inventory.get(&self.object().key());
+        let is_as_written =
+            entry.is_some_and(|entry| entry.digest == instance.digest(&self.wanted, options));
+        let reverts_edits = options.revert_edits && !before.edits.is_empty();
+        let now = drift::fingerprint(after, &instance.manager());
+        // A manifest may gain a label that someone else had set already.
+        let has_same_metadata = before.method == Method::Apply
+            && self.extent == Extent::Metadata
+            && before.metadata_digest == drift::metadata_digest(after);
+        before.seen.resource_version == after.resource_version
+            || has_same_metadata
+            || (is_as_written && !reverts_edits && drift::is_same(&before.seen, &now))
     }
 
     /// An update with the manifest last written changes something only if the object has drifted.

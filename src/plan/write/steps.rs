@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::{
     model::{
-        Failure, ObjectRef, Reason, Unresolved,
+        Failure, ObjectRef, Unresolved,
         record::{Order, Phase},
     },
     plan::{
@@ -14,10 +14,14 @@ use crate::{
         hooks::annotations::HookRun,
         options::{Command, Options},
         record::instance::Instance,
+        redact::secret,
         snapshot::Snapshot,
-        update::crds,
+        update::{
+            crds,
+            method::{self, Extent},
+        },
         write::{
-            intent, namespaces, order,
+            intent, manifest, namespaces, order,
             step::{Intent, Step},
         },
     },
@@ -33,6 +37,29 @@ impl Step {
         self.hook.as_ref().is_some_and(|run| run.is_generated)
     }
 
+    fn compare_with_earlier(&mut self, instance: &Instance, snapshot: &Snapshot) {
+        let key = self.object().key();
+        let entry = instance.inventory.get(&key);
+        self.earlier = snapshot.earlier.get(&key).cloned();
+        if entry.is_some_and(|entry| manifest::is_same_digest(&entry.digest, &self.wanted.digest)) {
+            self.extent = Extent::Same;
+        } else if let Some(earlier) = &self.earlier {
+            self.extent = method::extent(&earlier.open(), &self.wanted.manifest.open());
+        }
+        // A Secret's digest leaves out its values, so only the live ones tell.
+        if key.kind.is_secret() {
+            let live = snapshot
+                .get(&key)
+                .ok()
+                .flatten()
+                .and_then(|live| live.detail.as_ref());
+            let data = self.wanted.manifest.open()["data"].take();
+            if !live.is_some_and(|live| secret::is_stored(&data, &live["data"])) {
+                self.extent = self.extent.max(Extent::Values);
+            }
+        }
+    }
+
     /// Sets the intent from the snapshot.
     pub fn decide(
         &mut self,
@@ -42,15 +69,14 @@ impl Step {
         new_namespaces: &HashSet<String>,
     ) -> Result<(), Failure> {
         let key = self.object().key();
-        let is_down =
-            |failure: &Failure| matches!(failure.reason, Reason::Unavailable | Reason::Timeout);
+        self.compare_with_earlier(instance, snapshot);
         let intent = match snapshot.get(&key) {
             _ if matches!(self.wanted.served, Served::No(_)) => Ok(Intent::Undecided),
             _ if new_namespaces.contains(&key.namespace) || self.has_new_name() => {
                 Ok(Intent::Create)
             }
             // The bundle may hold the cure for its own API server.
-            Err(failure) if is_down(failure) && key.kind.is_custom() => Ok(Intent::Undecided),
+            Err(failure) if failure.is_outage() && key.kind.is_custom() => Ok(Intent::Undecided),
             Err(failure) => Err(failure.clone()),
             Ok(live) => intent::decide(
                 self,

@@ -43,6 +43,7 @@ mod rechecks;
 mod record;
 mod recreate;
 mod refusals;
+mod reviewed;
 mod scenes;
 mod scrubbing;
 mod set_claims;

@@ -7,8 +7,9 @@ use serde_json::Value;
 use crate::{
     applier::{claims, context::Context},
     cluster::{Gaps, Scope},
-    model::{Failure, Kind, Live, ObjectRef, Reason, Resource, Stub, Trait, record::Class},
+    model::{Failure, Kind, Live, ObjectRef, Reason, Stub},
     plan::{
+        needs,
         options::Options,
         record::instance::Instance,
         remove::{rivals::Surroundings, uses},
@@ -18,49 +19,15 @@ use crate::{
 
 /// Lists what carries the ID in the instance's namespaces and at cluster scope. Without the webhook
 /// the descendants of what is dropped may lack it, so their kinds are listed whole.
-pub async fn related(
+pub async fn add(
     context: &Context<'_>,
     instance: &Instance,
     dropped: &[ObjectRef],
     options: &Options,
     snapshot: &mut Snapshot,
 ) {
-    let mut namespaces = BTreeSet::from([context.namespace.clone()]);
-    for object in instance
-        .inventory
-        .values()
-        .map(|entry| &entry.object)
-        .chain(dropped)
-    {
-        let is_namespace = object.group_kind().is_namespace();
-        namespaces.insert(
-            if is_namespace {
-                &object.name
-            } else {
-                &object.namespace
-            }
-            .clone(),
-        );
-    }
-    namespaces.extend(
-        instance
-            .record
-            .claim_sets
-            .iter()
-            .map(|set| set.namespace.clone()),
-    );
-    namespaces.remove("");
-    let kinds: HashSet<_> = dropped.iter().map(ObjectRef::group_kind).collect();
-    let has_operands = options.labelled || kinds.iter().any(|kind| kind.is_custom());
-    let has_children = has_operands
-        || kinds
-            .iter()
-            .any(|kind| kind.class() == Class::Workload || kind.is(Kind::Service))
-        || (!options.command.deletes() && kinds.iter().any(|kind| kind.has(Trait::UsedByPods)));
-    let is_child = |resource: &Resource| match resource.kind.known() {
-        Kind::Deployment | Kind::StatefulSet => has_operands,
-        kind => has_children && kind.has(Trait::Child),
-    };
+    let namespaces = needs::related_namespaces(instance);
+    let may_descend = needs::may_descend(dropped, options);
     let (mut children, mut others) = (Vec::new(), Vec::new());
     let resources = snapshot.catalog.stored();
     for resource in resources.filter(|resource| !resource.kind.is(Kind::VolumeClaim)) {
@@ -69,12 +36,11 @@ pub async fn related(
             Kind::Volume | Kind::StatefulSet => Some(std::convert::identity),
             _ => None,
         };
-        if is_child(resource) {
-            &mut children
+        if may_descend(resource.kind.known()) {
+            children.push((resource, detail));
         } else {
-            &mut others
+            others.push((resource, detail));
         }
-        .push((resource, detail));
     }
     let selector = format!("{}={}", instance.record.label_key, context.id);
     let scope = Scope::Namespaces(namespaces.clone());

@@ -1,23 +1,24 @@
 //! Deleting an object and making it again, where only a new one can take a change. Nothing is deleted
 //! that is known not to come back, and if it does not all the same, the old one is put back.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
+use backon::{ConstantBuilder, Retryable};
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
 
 use crate::{
     applier::{
-        read, remove,
-        write::{Writer, Written},
+        delete,
+        read::lookup,
+        write::{update::Written, writer::Writer},
     },
     bundle::strip_server_fields,
-    cluster::{ApiError, Quota, Refusal, Write},
-    model::{Failure, Kind, Live, ObjectExt, Quantity, Reason, Resource, Stub},
+    cluster::{ApiError, Refusal, Write},
+    model::{Failure, Kind, Live, ObjectExt, Reason, Resource, Stub},
     plan::{
         event::Action,
         remove::deletion::{DeleteReason, Deletion},
-        update::recreate::{self, TAKES_CLAIMS},
+        update::recreate,
         write::{
             ownership,
             step::{Current, Step},
@@ -25,12 +26,39 @@ use crate::{
     },
 };
 
-/// How long a quota may go on counting an object that has gone.
-const QUOTA_LAG: Duration = Duration::from_secs(30);
+/// A quota may go on counting an object for 30 s after it has gone.
+const QUOTA_TRIES: usize = 150;
 const QUOTA_PAUSE: Duration = Duration::from_millis(200);
 
 impl Writer<'_> {
-    /// Passes on an update's error, unless a new object is both the cure and allowed.
+    /// Returns the live object if a new one is both the cure for an update's `error` and allowed.
+    pub async fn check_recreate(
+        self,
+        step: &Step,
+        resource: &Arc<Resource>,
+        current: &Current,
+        error: ApiError,
+    ) -> Result<Live, Failure> {
+        let refused = |cure: &str| {
+            Failure::from(ApiError {
+                message: format!("{error}; {cure}"),
+                ..error.clone()
+            })
+        };
+        let live = lookup::get::<Value>(&self.context.cluster, resource, step.object()).await?;
+        let Some(live) = live.filter(|live| live.uid() == current.uid) else {
+            return Err(refused("it was replaced meanwhile: try again"));
+        };
+        let old = live.detail.as_ref().unwrap_or(&Value::Null);
+        let owns_claims = self.owns_claims(&live).await?;
+        recreate::check(step, old, owns_claims, self.options).map_err(|why| refused(&why))?;
+        let checked = self.check_create(step, resource, old).await;
+        checked.map_err(|failure| {
+            failure.about("it was not recreated, since the new one would be refused")
+        })?;
+        Ok(live)
+    }
+
     pub async fn recreate(
         self,
         step: &Step,
@@ -38,56 +66,41 @@ impl Writer<'_> {
         current: &Current,
         error: ApiError,
     ) -> Result<Written, Failure> {
-        let refused = |cure: &str| Failure::new(error.reason, format!("{}; {cure}", error.message));
-        let live = read::get::<Value>(&self.context.cluster, resource, step.object()).await?;
-        let Some(
-            live @ Live {
-                detail: Some(old), ..
-            },
-        ) = &live.filter(|live| live.uid() == current.uid)
-        else {
-            return Err(refused("it was replaced meanwhile: try again"));
-        };
-        let is_plain_member = step.hook.as_ref().is_some_and(|run| run.is_twin);
-        if let Some(why) = self.obstacle(step, live, old).await? {
-            return Err(refused(&format!("it is never recreated, since {why}")));
-        } else if !self.options.recreate && (step.hook.is_none() || is_plain_member) {
-            return Err(refused("apply --recreate deletes it and makes it again"));
-        }
-        let mut spare = old.clone();
-        strip_server_fields(&mut spare);
-        let checked = self.check_create(step, resource, &spare).await;
-        checked.map_err(|failure| {
-            failure.about("it was not recreated, since the new one would be refused")
-        })?;
-        if !self.context.writes() {
-            return Ok(self.shown(step, Some(old.clone()), self.outgoing(step, None)));
-        }
+        let live = &self
+            .check_recreate(step, resource, current, error.clone())
+            .await?;
         let deletion = Deletion::new(live, DeleteReason::Replaced);
         let deleted =
-            remove::delete_and_wait(self.context, &deletion, &self.instance.record, self.options)
+            delete::delete_and_wait(self.context, &deletion, &self.instance.record, self.options)
                 .await;
         if let Err(why) =
             deleted.map_err(|failure| failure.about("the old one is being deleted"))?
         {
-            return Err(refused(&format!("it stays, since {why}")));
+            return Err(Failure::new(
+                error.reason,
+                format!("{error}; it stays, since {why}"),
+            ));
         }
         let error = match outlasting_quota(|| self.create(step, resource)).await {
             Ok(written) => return Ok(written),
             // The reply was lost, or someone else was quicker.
             Err(error) if error.refusal == Refusal::Stale => {
                 let made =
-                    read::get::<Stub>(&self.context.cluster, resource, step.object()).await?;
+                    lookup::get::<Stub>(&self.context.cluster, resource, step.object()).await?;
                 let made =
                     made.filter(|made| ownership::is_member(&made.metadata, &self.instance.record));
-                let stored = Some(made.ok_or(error)?.metadata);
+                let stored = made.ok_or(error)?.metadata;
                 return Ok(Written {
                     action: Action::Created,
                     stored,
+                    is_stamped: false,
                 });
             }
             Err(error) => error,
         };
+        let old = live.detail.as_ref().unwrap_or(&Value::Null);
+        let mut spare = old.clone();
+        strip_server_fields(&mut spare);
         spare.put(
             &["metadata", "managedFields"],
             old["metadata"]["managedFields"].clone(),
@@ -104,16 +117,9 @@ impl Writer<'_> {
         ))
     }
 
-    /// What else would be lost. It is the stored object that is deleted, so that counts too.
-    async fn obstacle(
-        self,
-        step: &Step,
-        live: &Live,
-        old: &Value,
-    ) -> Result<Option<&'static str>, ApiError> {
-        let why = recreate::obstacle(old).or(recreate::obstacle(&step.wanted.manifest.open()));
-        if why.is_some() || !live.resource.kind.is_custom() {
-            return Ok(why);
+    async fn owns_claims(self, live: &Live) -> Result<bool, ApiError> {
+        if !live.resource.kind.is_custom() {
+            return Ok(false);
         }
         let owned = |claim: Stub| {
             claim
@@ -129,17 +135,19 @@ impl Writer<'_> {
             "",
             owned,
         );
-        Ok((!claims.await?.is_empty()).then_some(TAKES_CLAIMS))
+        Ok(!claims.await?.is_empty())
     }
 
     /// A create is checked by other rules than an update. A refusal counts unless the old object causes it.
-    async fn check_create(
+    pub async fn check_create(
         self,
         step: &Step,
         resource: &Resource,
         old: &Value,
     ) -> Result<(), Failure> {
-        let new = self.outgoing(step, None);
+        let new = self.outgoing(step, resource, None);
+        let old = &mut old.clone();
+        strip_server_fields(old);
         if let Err(error) = self.post(resource, &new, true).await {
             let is_for_the_old_one = match &error.refusal {
                 Refusal::Stale | Refusal::Allocated => true,
@@ -147,10 +155,10 @@ impl Writer<'_> {
                     Err(ApiError {
                         refusal: Refusal::OverQuota(freed),
                         ..
-                    }) => fits(wanted, &freed),
+                    }) => recreate::fits(wanted, &freed),
                     _ => false,
                 },
-                _ => self.is_early(&error, resource) && !self.context.writes(),
+                _ => false,
             };
             if !is_for_the_old_one {
                 return Err(error.into());
@@ -197,35 +205,12 @@ impl Writer<'_> {
     }
 }
 
-/// Whether the new object's requests fit once the old one's are freed.
-fn fits(wanted: &BTreeMap<String, Quota>, freed: &BTreeMap<String, Quota>) -> bool {
-    let room = |name: &String, quota: &Quota| {
-        let [requested, used, limited, freed] = [
-            &quota.requested,
-            &quota.used,
-            &quota.limited,
-            &freed.get(name)?.requested,
-        ]
-        .map(|text| Quantity::from(text.clone()));
-        Some(used.plus(requested) <= limited.plus(freed))
-    };
-    wanted
-        .iter()
-        .all(|(name, quota)| room(name, quota) == Some(true))
-}
-
 async fn outlasting_quota<T, F: Future<Output = Result<T, ApiError>>>(
     create: impl Fn() -> F,
 ) -> Result<T, ApiError> {
-    let started = Instant::now();
-    loop {
-        match create().await {
-            Err(ApiError {
-                refusal: Refusal::OverQuota(_),
-                ..
-            }) if started.elapsed() < QUOTA_LAG => {}
-            outcome => return outcome,
-        }
-        sleep(QUOTA_PAUSE).await;
-    }
+    let pauses = ConstantBuilder::new()
+        .with_delay(QUOTA_PAUSE)
+        .with_max_times(QUOTA_TRIES);
+    let is_counted = |error: &ApiError| matches!(error.refusal, Refusal::OverQuota(_));
+    create.retry(pauses).when(is_counted).await
 }

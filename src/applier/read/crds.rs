@@ -5,7 +5,7 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use crate::{
-    applier::{context::Context, write::Writer},
+    applier::context::Context,
     model::{Failure, Kind},
     plan::{
         Plan,
@@ -37,16 +37,19 @@ pub async fn guard(
     Failure::together(problems)
 }
 
-impl Writer<'_> {
-    /// For a step that is about to update its object.
-    pub async fn recheck_crd(self, step: &Step) -> Result<(), Failure> {
-        let is_crd = step.object().group_kind().is_crd();
-        if !is_crd || !self.context.writes() || !crds::is_guarded(self.options) {
-            return Ok(());
-        }
-        let (change, listed) = read(self.context, step).await?;
-        change.check(&listed, self.plan, &self.instance.manager())
+/// The same for a step that is about to be written.
+pub async fn recheck(
+    context: &Context<'_>,
+    step: &Step,
+    plan: &Plan,
+    instance: &Instance,
+    options: &Options,
+) -> Result<(), Failure> {
+    if !step.object().group_kind().is_crd() || !crds::is_guarded(options) {
+        return Ok(());
     }
+    let (change, listed) = read(context, step).await?;
+    change.check(&listed, plan, &instance.manager())
 }
 
 async fn read(context: &Context<'_>, step: &Step) -> Result<(CrdChange, Listed), Failure> {

@@ -4,9 +4,8 @@ use crate::{
     applier::context::Context,
     bundle::Pairs,
     helm::{Helm, Reach, Rendered, Target, check_release_name},
-    model::{Failure, ObjectExt, Resource, some_of},
+    model::{Failure, ObjectExt, Resource, record::Record, some_of},
     plan::{bundle::Input, options::Options, write::manifest},
-    store::record::Stored,
 };
 
 /// A chart, and the state of the instance that it is rendered for.
@@ -15,15 +14,10 @@ pub struct Rendering<'a> {
     pairs: &'a Pairs,
     pub release: String,
     is_upgrade: bool,
-    /// The record's. After another run, the look-ups may find something else.
-    pub version: Option<String>,
 }
 
 /// The names of those in `crds/` whose kind the cluster lacks.
-pub fn absent_crds<'a>(
-    context: &'a Context<'_>,
-    input: &'a Input,
-) -> impl Iterator<Item = &'a str> {
+fn absent_crds<'a>(context: &'a Context<'_>, input: &'a Input) -> impl Iterator<Item = &'a str> {
     let objects = input.manifests.iter().map(|manifest| &manifest.object);
     objects
         .filter(|object| input.shared_crds.contains(object.head().name()))
@@ -35,15 +29,14 @@ pub fn absent_crds<'a>(
 }
 
 impl<'a> Rendering<'a> {
-    pub async fn new(
+    pub fn new(
         context: &Context<'_>,
         helm: &'a Helm,
         pairs: &'a Pairs,
+        record: Option<&Record>,
         is_takeover: bool,
         options: &Options,
     ) -> Result<Self, Failure> {
-        let stored = context.load().await?;
-        let record = stored.as_ref().map(|stored| &stored.record);
         let last = record.and_then(|record| record.release.clone());
         let release = (options.release.clone().or(last)).unwrap_or_else(|| context.id.to_string());
         check_release_name(&release)
@@ -53,37 +46,18 @@ impl<'a> Rendering<'a> {
             pairs,
             release,
             is_upgrade: is_takeover || record.is_some_and(|record| record.installed),
-            version: Stored::version(&stored),
         })
-    }
-
-    /// A new render, if another run has changed the instance since the last.
-    pub async fn again(
-        &self,
-        context: &Context<'_>,
-        stored: &Option<Stored>,
-    ) -> Result<Option<Input>, Failure> {
-        if Stored::version(stored) == self.version {
-            return Ok(None);
-        }
-        let now = Rendering {
-            release: self.release.clone(),
-            is_upgrade: stored.iter().any(|stored| stored.record.installed),
-            version: None,
-            ..*self
-        };
-        now.render(context, &Reach::Cluster).await.map(Some)
     }
 
     /// With look-ups, unless the chart cannot be rendered before its own CRDs are installed. Such a
     /// render has absent CRDs, so it is only checked or shown, never applied.
-    pub async fn first(&self, context: &Context<'_>) -> Result<Input, Failure> {
+    pub async fn input(&self, context: &Context<'_>) -> Result<Input, Failure> {
         let (input, is_client_side) = match self.render(context, &Reach::Cluster).await {
             Ok(input) => (input, false),
             Err(failure) => (self.client_side(context).await.ok_or(failure)?, true),
         };
         let absent = some_of(absent_crds(context, &input));
-        if !context.writes() && !absent.is_empty() {
+        if context.is_preview() && !absent.is_empty() {
             let how = match is_client_side {
                 true => "client-side, without look-ups",
                 false => "without their kinds",
@@ -126,12 +100,7 @@ impl<'a> Rendering<'a> {
             namespace: &context.namespace,
             is_upgrade: self.is_upgrade,
         };
-        let title = async {
-            match context.writes() {
-                true => self.helm.title().await,
-                false => Ok(String::new()),
-            }
-        };
+        let title = self.helm.title();
         let both = async {
             let (rendered, title) = futures::join!(self.helm.render(&target, reach), title);
             Ok((rendered?, title?))

@@ -1,22 +1,17 @@
 //! Running a hook, and removing it by its policy.
 
 use crate::{
-    applier::{execute::Executor, read, remove},
-    model::{Failure, Stub, Trait, record::Outcome},
+    applier::{delete, execute::executor::Executor, read::lookup},
+    model::{Failure, Stub, record::Outcome},
     plan::{
         event::{Action, Effect, Event},
-        hooks::annotations::Policy,
+        hooks::policy::{self, Afterwards},
         remove::{
             deletion::{DeleteReason, Deletion},
             kept::{self, Kept},
         },
-        write::step::Step,
     },
 };
-
-fn policy(step: &Step) -> Option<Policy> {
-    step.hook.as_ref().map(|run| run.hook.policy)
-}
 
 impl Executor<'_> {
     pub async fn run_hook(&mut self, at: usize) -> Result<(), Failure> {
@@ -28,8 +23,7 @@ impl Executor<'_> {
             run.is_twin || (self.instance.inventory.get(&key)).is_some_and(|entry| !entry.hook);
         let mut outcome = self.write(&[at]).await;
         self.flush_events();
-        // Helm waits only for what runs to an end, and Argo CD for anything.
-        if outcome.is_ok() && (run.hook.is_argo || key.kind.has(Trait::RunsOnce)) {
+        if outcome.is_ok() && policy::is_awaited(run, &key.kind) {
             outcome = self.until_ready(Some(&[at])).await;
         }
         self.unready.remove(&at);
@@ -41,29 +35,30 @@ impl Executor<'_> {
         self.instance.fold_hook(step, ended);
 
         self.hooks
-            .retain(|(earlier, _)| self.plan.steps[*earlier].object() != step.object());
-        let entry = self.instance.inventory.get(&key);
-        if let Some(entry) =
-            entry.filter(|_| !was_plain && kept::is_expendable(step.wanted.manifest.head(), None))
-        {
-            let uid = entry.uid.clone();
-            match outcome {
-                Ok(()) => self.hooks.push((at, uid)),
-                Err(_) if run.hook.policy.on_failure => self.warn_unless_removed(at, &uid).await,
-                Err(_) => {}
-            }
+            .retain(|(earlier, ..)| self.plan.steps[*earlier].object() != step.object());
+        let Some(uid) = self
+            .instance
+            .inventory
+            .get(&key)
+            .map(|entry| entry.uid.clone())
+        else {
+            return outcome;
+        };
+        let is_expendable = kept::is_expendable(step.wanted.manifest.head(), None);
+        match policy::afterwards(run.hook.policy, outcome.is_ok(), was_plain, is_expendable) {
+            Afterwards::Stays => {}
+            Afterwards::RemoveNow => self.warn_unless_removed(at, &uid).await,
+            later => self.hooks.push((at, uid, later)),
         }
         outcome
     }
 
     /// As in Helm, a hook that succeeded stays until the last of its event has run, which may need it.
     pub async fn clear_hooks(&mut self) -> Result<(), Failure> {
-        let plan = self.plan;
-        let is_due = |(at, _): &mut (usize, String)| {
-            policy(&plan.steps[*at]).is_some_and(|policy| policy.on_success)
-        };
+        let is_due =
+            |(.., when): &mut (usize, String, Afterwards)| *when == Afterwards::RemoveAfterEvent;
         let due: Vec<_> = self.hooks.extract_if(.., is_due).collect();
-        for (at, uid) in due.into_iter().rev() {
+        for (at, uid, _) in due.into_iter().rev() {
             self.warn_unless_removed(at, &uid).await;
         }
         Ok(())
@@ -71,7 +66,7 @@ impl Executor<'_> {
 
     /// A delete leaves none of its own hooks behind.
     pub async fn remove_hooks(&mut self) -> Result<(), Failure> {
-        for (at, uid) in std::mem::take(&mut self.hooks).into_iter().rev() {
+        for (at, uid, _) in std::mem::take(&mut self.hooks).into_iter().rev() {
             let object = self.plan.steps[at].object();
             let event = match self.remove_hook(at, &uid).await {
                 Ok(Ok(())) => Event::new(object, Action::Deleted, "", Effect::None),
@@ -109,8 +104,8 @@ impl Executor<'_> {
         let Ok(resource) = self.catalog.nearest(step.object()) else {
             return Ok(Ok(()));
         };
-        match read::get::<Stub>(&self.context.cluster, resource, step.object()).await? {
-            Some(live) if !self.context.writes() => self.removed.add(&live),
+        match lookup::get::<Stub>(&self.context.cluster, resource, step.object()).await? {
+            Some(live) if self.context.is_preview() => self.removed.add(&live),
             Some(live) if live.uid() != uid || !kept::may_replace(&live, &step.wanted) => {
                 return Ok(Err(
                     kept::mark_of(&live.metadata, None).unwrap_or(Kept::NotMember)
@@ -119,7 +114,7 @@ impl Executor<'_> {
             Some(live) => {
                 let deletion = Deletion::new(&live, DeleteReason::Hook);
                 if let Err(why) =
-                    remove::delete_and_wait(self.context, &deletion, record, self.options).await?
+                    delete::delete_and_wait(self.context, &deletion, record, self.options).await?
                 {
                     return Ok(Err(why));
                 }

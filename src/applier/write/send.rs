@@ -7,17 +7,19 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    applier::write::Writer,
+    applier::write::writer::Writer,
     cluster::{ApiError, Refusal, Shape, Write},
     model::{ObjectExt, Resource},
-    plan::write::step::Step,
+    plan::{redact::diff::Difference, write::step::Step},
 };
 
 /// How long the API server's own caches may lag behind an earlier stage.
 const LAG: Duration = Duration::from_secs(5);
 const LAG_PAUSE: Duration = Duration::from_millis(100);
+/// How often a controller's write of the status may get ahead of a replace.
+const STATUS_RACES: usize = 20;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Verb {
     Apply,
     Create,
@@ -30,13 +32,35 @@ pub struct Sender<'a> {
     pub step: &'a Step,
     pub resource: &'a Resource,
     pub manager: &'a str,
-    pub dry_run: bool,
+    dry_run: bool,
+    /// Whether earlier stages were really written, so that the API server's caches may lag behind.
+    waits_out_lag: bool,
+}
+
+impl<'a> Writer<'a> {
+    pub fn sender(self, step: &'a Step, resource: &'a Resource, manager: &'a str) -> Sender<'a> {
+        Sender {
+            writer: self,
+            step,
+            resource,
+            manager,
+            dry_run: false,
+            waits_out_lag: true,
+        }
+    }
 }
 
 impl Sender<'_> {
     pub fn dry(self) -> Self {
         Self {
             dry_run: true,
+            ..self
+        }
+    }
+
+    pub fn without_waiting(self) -> Self {
+        Self {
+            waits_out_lag: false,
             ..self
         }
     }
@@ -61,14 +85,37 @@ impl Sender<'_> {
         // A create or a replace comes only after an apply, which has waited out the lag already.
         let is_lagging = |error: &ApiError| {
             matches!(verb, Verb::Apply)
-                && self.writer.context.writes()
+                && self.waits_out_lag
                 && started.elapsed() < LAG
-                && self.writer.is_early(error, self.resource)
+                && self
+                    .writer
+                    .plan
+                    .is_early(&error.refusal, &self.resource.kind)
         };
         let pauses = ConstantBuilder::new().with_delay(LAG_PAUSE);
         send.retry(pauses.without_max_times())
             .when(is_lagging)
             .await
+    }
+
+    /// Provided that nothing but the status has changed since `live` was read.
+    pub async fn replace(self, mut object: Value, live: &Value) -> Result<Value, ApiError> {
+        for _ in 0..STATUS_RACES {
+            let stale = match self.send(Verb::Replace, &object).await {
+                Err(error) if error.refusal == Refusal::Stale || error.is_not_found() => error,
+                outcome => return outcome,
+            };
+            let now = self.get().await?;
+            if now.uid() != live.uid() || !Difference::is_none_between(live, &now) {
+                return Err(stale);
+            }
+            let version = now.text("/metadata/resourceVersion");
+            object.put(&["metadata", "resourceVersion"], version);
+            if let Some(status) = now.get("status") {
+                object.put(&["status"], status.clone());
+            }
+        }
+        Err(ApiError::refused(Refusal::Stale, "it keeps changing"))
     }
 
     /// An apply, or a plain create of what only that takes, such as a list with a repeated key.
@@ -82,13 +129,5 @@ impl Sender<'_> {
         object.take_out(&["metadata", "resourceVersion"]);
         let created = self.send(Verb::Create, &object).await;
         created.map_err(|error| error.unless_malformed(refused))
-    }
-}
-
-impl Writer<'_> {
-    /// Whether the refusal may only mean that the API server has not caught up with an earlier stage.
-    pub fn is_early(self, error: &ApiError, resource: &Resource) -> bool {
-        error.refusal == Refusal::LacksDependency
-            || (error.is_about_content() && self.plan.changed_kinds.contains(&resource.kind))
     }
 }

@@ -1,152 +1,33 @@
 //! The deleting itself. Each stage is gone, with its descendants, before the next begins, so that an
 //! operator can clear its finalizers and a Pod keeps its configuration to the end.
 
-use std::collections::HashSet;
-
 use futures::{StreamExt, stream::FuturesUnordered};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     applier::{
         claims,
-        context::{Context, Mode, Notice},
-        execute::Executor,
-        gone, read,
+        context::Notice,
+        delete::{self, DeleteOutcome},
+        execute::executor::Executor,
+        gone,
+        read::lookup,
     },
-    cluster::{MAX_IN_FLIGHT, Propagation},
-    model::{Failure, Kind, Live, Reason, Stub, Trait, record::Record},
+    cluster::MAX_IN_FLIGHT,
+    model::{Failure, Kind, Live, Reason, Trait},
     plan::{
         event::Event,
-        options::Options,
         redact::diff::Difference,
-        remove::{claim_owners, collector, deletion::Deletion, guard, kept::Kept, removal},
+        remove::{claim_owners, collector, deletion::Deletion, removal},
     },
 };
-
-/// How often a busy object is read and checked again before it is deleted by its UID alone.
-const RECHECKS: usize = 8;
-
-enum DeleteOutcome {
-    Gone,
-    Terminating,
-    Kept(Kept),
-}
-
-/// Deletes the very version that the guards have passed. A preview only tells of it.
-async fn delete(
-    context: &Context<'_>,
-    deletion: &Deletion,
-    record: &Record,
-    options: &Options,
-) -> Result<DeleteOutcome, Failure> {
-    let (cluster, live, object) = (&context.cluster, &deletion.live, deletion.live.reference());
-    if context.mode == Mode::Diff {
-        let body = read::get::<Value>(cluster, &live.resource, &object)
-            .await?
-            .and_then(|live| live.detail);
-        context.tell(Notice::Difference(&object, &Difference::new(body, None)));
-    }
-    let mut version = Some(live.metadata.resource_version.clone());
-    for check in (0..=RECHECKS).take_while(|_| context.writes()) {
-        let conditions =
-            json!({"uid": live.uid(), "resourceVersion": version.filter(|_| check < RECHECKS)});
-        match cluster
-            .delete(
-                &live.resource,
-                &object.namespace,
-                &object.name,
-                conditions,
-                Propagation::Background,
-            )
-            .await
-        {
-            Ok(is_gone) => {
-                return Ok(if is_gone {
-                    DeleteOutcome::Gone
-                } else {
-                    DeleteOutcome::Terminating
-                });
-            }
-            Err(error) if !error.is_conflict() => return Err(error.into()),
-            Err(_) => {}
-        }
-        let Some(now) = read::get::<Stub>(cluster, &live.resource, &object).await? else {
-            return Ok(DeleteOutcome::Gone);
-        };
-        if now.uid() == live.uid() && now.metadata.is_terminating() {
-            return Ok(DeleteOutcome::Terminating);
-        } else if let Err(why) = guard::check(deletion, &now.metadata, record, options) {
-            return Ok(DeleteOutcome::Kept(why));
-        }
-        version = Some(now.metadata.resource_version);
-    }
-    match context.writes() {
-        true => Err(Failure::new(
-            Reason::Conflict,
-            "the API server keeps refusing to delete it: try again",
-        )),
-        false => Ok(DeleteOutcome::Gone),
-    }
-}
-
-/// Deletes one object outside the plan's stages, and waits for it. Its volume claims stay. The inner
-/// error is the guard that keeps it.
-pub async fn delete_and_wait(
-    context: &Context<'_>,
-    deletion: &Deletion,
-    record: &Record,
-    options: &Options,
-) -> Result<Result<(), Kept>, Failure> {
-    let live = &deletion.live;
-    if let Err(why) = guard::check(deletion, &live.metadata, record, options) {
-        return Ok(Err(why));
-    }
-    let namespace = live.metadata.namespace.clone();
-    let known = claims::read_owners(
-        context,
-        &context.catalog,
-        [namespace].into(),
-        &[live.reference()],
-    )
-    .await;
-    if let Err(why) = known.check_owner(live, |_| true) {
-        return Ok(Err(why));
-    }
-    retain_claims(context, live).await?;
-    let mut going = HashSet::from([live.uid().to_owned()]);
-    collector::add_descendants(
-        &mut going,
-        known.owners.values().map(|owner| &owner.metadata),
-    );
-    for claim in &known.claims {
-        if claim_owners::holds_data(claim) && collector::is_collected(&claim.metadata, &going) {
-            claims::detach(context, claim, &going).await?;
-        }
-    }
-    match delete(context, deletion, record, options).await? {
-        DeleteOutcome::Terminating => gone::until_one_is_gone(context, live).await.map(Ok),
-        DeleteOutcome::Gone => Ok(Ok(())),
-        DeleteOutcome::Kept(why) => Ok(Err(why)),
-    }
-}
-
-/// A StatefulSet can become a claim's owner at any moment, so detaching those that it has is not enough.
-async fn retain_claims(context: &Context<'_>, live: &Live) -> Result<(), Failure> {
-    if live.kind() != Kind::StatefulSet {
-        return Ok(());
-    }
-    claims::retain(
-        context,
-        &live.metadata.namespace,
-        &live.metadata.name,
-        live.uid(),
-    )
-    .await
-}
 
 impl Executor<'_> {
     pub async fn remove(&mut self, positions: &[usize]) -> Result<(), Failure> {
         let mut stage = self.narrowed(positions).await?;
+        if self.context.is_preview() {
+            return self.preview_removal(&stage).await;
+        }
         self.protect(&mut stage).await?;
         let (context, options, record) = (self.context, self.options, &self.instance.record);
         let (mut waiting, mut running) = (stage.iter(), FuturesUnordered::new());
@@ -154,7 +35,10 @@ impl Executor<'_> {
         for done in 1.. {
             for deletion in waiting.by_ref().take(MAX_IN_FLIGHT - running.len()) {
                 running.push(async move {
-                    (deletion, delete(context, deletion, record, options).await)
+                    (
+                        deletion,
+                        delete::one(context, deletion, record, options).await,
+                    )
                 });
             }
             let Some((deletion, outcome)) = running.next().await else {
@@ -188,6 +72,34 @@ impl Executor<'_> {
         self.await_descendants().await
     }
 
+    async fn preview_removal(&mut self, stage: &[Deletion]) -> Result<(), Failure> {
+        let objects: Vec<_> = stage
+            .iter()
+            .map(|deletion| deletion.live.reference())
+            .collect();
+        let shown = stage.iter().zip(&objects).filter(|_| self.options.is_diff);
+        let shown: Vec<_> = shown
+            .map(|(deletion, object)| (&deletion.live.resource, object))
+            .collect();
+        let mut bodies = lookup::get_all::<Value>(&self.context.cluster, &shown, "")
+            .await
+            .into_iter();
+        for (deletion, object) in stage.iter().zip(&objects) {
+            let mut event = self.removed.deleted(deletion, self.options);
+            match bodies.next() {
+                Some((_, Ok(live))) => {
+                    let difference = Difference::new(live.and_then(|live| live.detail), None);
+                    self.context.show_difference(&mut event, &difference);
+                }
+                Some((_, Err(failure))) => event = Event::failed(object, failure),
+                None => {}
+            }
+            self.tell(event);
+        }
+        self.removed.descendants_due(&self.plan.removal);
+        Event::outcome(&self.events)
+    }
+
     /// The deletions that every guard still allows, each by the version of its kind that is served now.
     pub async fn narrowed(&mut self, positions: &[usize]) -> Result<Vec<Deletion>, Failure> {
         let plan = self.plan;
@@ -200,27 +112,16 @@ impl Executor<'_> {
             deletion.live.kind().has(Trait::HoldsObjects)
                 || plan.changed_kinds.contains(&deletion.live.resource.kind)
         };
-        if self.context.writes() && planned.iter().any(needs_discovery) {
+        if planned.iter().any(needs_discovery) {
             self.catalog = self.context.cluster.discover().await?;
         }
         let mut verdicts = self.check_contents(&planned).await;
         let mut stage = Vec::new();
         for deletion in planned {
             let (mut deletion, object) = (deletion.clone(), deletion.live.reference());
-            if let Some(kept) = self.removed.takers.get(&object.key()) {
-                verdicts.insert(
-                    deletion.live.uid().to_owned(),
-                    Kept::TakesAlong(kept.clone()),
-                );
-            }
-            let owner_stays = !deletion
-                .after
-                .iter()
-                .all(|uid| self.removed.uids.contains(uid));
+            let verdict = verdicts.remove(deletion.live.uid());
             match (
-                verdicts
-                    .remove(deletion.live.uid())
-                    .or(owner_stays.then_some(Kept::OwnerStays)),
+                self.removed.check(&deletion).err().or(verdict),
                 self.catalog.nearest(&object),
             ) {
                 _ if self.removed.kept.contains(deletion.live.uid()) => {}
@@ -245,13 +146,11 @@ impl Executor<'_> {
     /// takes out of the stage the owners for which that would not be enough.
     async fn protect(&mut self, stage: &mut Vec<Deletion>) -> Result<(), Failure> {
         let (context, removal) = (self.context, &self.plan.removal);
-        if !context.writes() {
-            return Ok(());
-        }
+
         if !self.options.allow.volumes {
             let sets = stage
                 .iter()
-                .map(|deletion| retain_claims(context, &deletion.live));
+                .map(|deletion| delete::retain_claims(context, &deletion.live));
             let retained = futures::future::join_all(sets.collect::<Vec<_>>()).await;
             for (Deletion { live, .. }, outcome) in stage.iter().zip(retained) {
                 if let Err(failure) = outcome {
@@ -325,12 +224,10 @@ impl Executor<'_> {
 
     async fn await_descendants(&mut self) -> Result<(), Failure> {
         let due = self.removed.descendants_due(&self.plan.removal);
-        if self.context.writes() {
-            let mut stuck = gone::until_gone(self.context, due.clone()).await;
-            for live in due {
-                if let Some(failure) = stuck.remove(live.uid()) {
-                    self.tell(Event::failed(&live.reference(), failure));
-                }
+        let mut stuck = gone::until_gone(self.context, due.clone()).await;
+        for live in due {
+            if let Some(failure) = stuck.remove(live.uid()) {
+                self.tell(Event::failed(&live.reference(), failure));
             }
         }
         Event::outcome(&self.events)

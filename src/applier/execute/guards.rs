@@ -6,16 +6,10 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use crate::{
-    applier::{execute::Executor, read},
+    applier::{execute::executor::Executor, read::lookup},
     cluster::{Gaps, Scope},
-    model::{Failure, Kind, Live, Stub, Trait, some_of},
-    plan::remove::{
-        contents,
-        deletion::{DeleteReason, Deletion},
-        hook_secrets,
-        kept::Kept,
-        uses,
-    },
+    model::{Failure, Kind, Live, Stub, some_of},
+    plan::remove::{contents, deletion::Deletion, guard, hook_secrets, kept::Kept, uses},
 };
 
 impl Executor<'_> {
@@ -93,7 +87,7 @@ impl Executor<'_> {
         });
         if container.kind() == Kind::Volume {
             let volume =
-                read::get::<Value>(cluster, &container.resource, &container.reference()).await;
+                lookup::get::<Value>(cluster, &container.resource, &container.reference()).await;
             let volume = volume
                 .map_err(unknown)?
                 .and_then(|volume| volume.detail)
@@ -101,7 +95,7 @@ impl Executor<'_> {
             let Some((claim, uid)) = uses::claim_of(&volume) else {
                 return Ok(Vec::new());
             };
-            let claim = read::get::<Stub>(cluster, Kind::VolumeClaim.resource(), &claim).await;
+            let claim = lookup::get::<Stub>(cluster, Kind::VolumeClaim.resource(), &claim).await;
             return Ok(Vec::from_iter(
                 claim.map_err(unknown)?.filter(|claim| claim.uid() == uid),
             ));
@@ -132,17 +126,12 @@ impl Executor<'_> {
     }
     async fn check_users(&self, stage: &[&Deletion]) -> Vec<(String, Result<(), Kept>)> {
         let is_guarded = |deletion: &&&Deletion| {
-            let (live, prunes) = (&deletion.live, !self.options.command.deletes());
-            let is_retired = || {
-                self.instance
-                    .inventory
-                    .get(&live.key())
-                    .is_some_and(|entry| entry.retired)
-            };
-            // The rollout may have replaced the Pods by the time of the prune, so a preview lists it.
-            let is_decided = self.context.writes() || (!self.options.wait && is_retired());
-            deletion.reason == DeleteReason::StatefulSet
-                || (prunes && live.kind().has(Trait::UsedByPods) && is_decided)
+            guard::depends_on_pods(
+                deletion,
+                self.context.is_preview(),
+                self.instance,
+                self.options,
+            )
         };
         let guarded: Vec<_> = stage
             .iter()

@@ -1,19 +1,14 @@
 //! The end of a removal: what stays, and whether the record goes.
 
-use std::collections::HashSet;
-
 use crate::{
-    applier::execute::Executor,
+    applier::execute::executor::Executor,
     cluster::{Propagation, Scope},
     model::{Failure, Kind, Live},
     plan::{
         Stage,
         event::Event,
+        record::keep::Ending,
         remove::{deletion::Deletion, kept::Kept, removal},
-    },
-    store::{
-        lock::{self, Lock},
-        record,
     },
 };
 
@@ -34,25 +29,18 @@ impl Executor<'_> {
     }
 
     /// Reports what stays and what is unknown, and decides whether the record must stay.
-    pub async fn conclude_removal(&mut self, has_succeeded: bool) -> Result<(), Failure> {
+    pub async fn conclude_removal(&mut self, has_failed: bool) -> Result<(), Failure> {
         let removal = &self.plan.removal;
         let claims = self.remaining_claims().await;
         let left = self
             .instance
             .fold_removal(self.plan, claims.as_deref().ok());
-        let mut has_data = !left.is_empty() && !self.options.allow.volumes;
-        let planned: HashSet<_> = removal
-            .deletions
-            .iter()
-            .map(|deletion| deletion.live.uid())
+        let unplanned: Vec<_> = (left.iter())
+            .filter(|claim| !self.removed.kept.contains(claim.uid()) && !removal.names(claim))
             .collect();
-        for claim in left {
-            let is_new = !self.removed.kept.contains(claim.uid()) && !planned.contains(claim.uid());
-            if is_new && self.options.allow.volumes {
-                has_data = true;
-                let event = self.removed.keep(claim, &Kept::Unplanned);
-                self.tell(event);
-            }
+        for claim in unplanned.iter().filter(|_| self.options.allow.volumes) {
+            let event = self.removed.keep(claim, &Kept::Unplanned);
+            self.tell(event);
         }
         removal
             .report()
@@ -61,14 +49,16 @@ impl Executor<'_> {
         let outcome =
             Event::outcome(&self.events).and(removal.incomplete.clone().map_or(Ok(()), Err));
         self.flush_events();
-        has_data |= !self.options.allow.volumes && self.instance.lists_data();
-        self.keeps_record = !has_succeeded
-            || outcome.is_err()
-            || self.plan.keeps_record
-            || self.removed.needs_record
-            || claims.is_err()
-            || (has_data && self.instance.head_uid.is_some());
-        if !self.keeps_record && self.instance.head_uid.is_some() {
+        let ending = Ending {
+            has_failed: has_failed || outcome.is_err(),
+            keeps_members: self.plan.keeps_record || self.removed.needs_record,
+            claims_left: claims.is_ok().then_some(left.len()),
+            unplanned_claims: unplanned.len(),
+            lists_data: self.instance.lists_data(),
+            is_stored: self.instance.head_uid.is_some(),
+        };
+        self.keeps_record = ending.keeps_record(self.options.allow.volumes);
+        if !self.keeps_record && ending.is_stored {
             self.keeps_record = self.leaves_a_namespace().await;
         }
         outcome
@@ -92,9 +82,9 @@ impl Executor<'_> {
         self.options.command.deletes() && !self.keeps_record
     }
 
-    /// Removes the record, and then their namespace.
-    pub async fn remove_record_under(&mut self, lock: Option<&Lock>) -> Result<(), Failure> {
-        let (context, head) = (self.context, self.instance.head_uid.as_ref());
+    /// After `--owner-references`, what is kept must not go with the record.
+    pub fn record_propagation(&self) -> Propagation {
+        let head = self.instance.head_uid.as_ref();
         let kept = self
             .plan
             .removal
@@ -105,20 +95,15 @@ impl Executor<'_> {
         let mut owners = kept
             .chain(self.plan.removal.kept.iter().map(|(live, _)| live))
             .flat_map(|live| &live.metadata.owner_references);
-        let propagation = match owners.any(|owner| Some(&owner.uid) == head) {
-            true => Propagation::Orphan,
-            false => Propagation::Background,
-        };
-        if lock.is_some() {
-            let (namespace, id) = (&context.namespace, &context.id);
-            let removal = record::remove(&context.cluster, namespace, id, propagation);
-            lock::holding(lock, removal).await?;
+        if owners.any(|owner| Some(&owner.uid) == head) {
+            Propagation::Orphan
+        } else {
+            Propagation::Background
         }
-        self.remove_record().await
     }
 
     /// The last stage of a delete: the record's namespace, which stays if the record does.
-    pub async fn remove_record(&mut self) -> Result<(), Failure> {
+    pub async fn remove_home(&mut self) -> Result<(), Failure> {
         let Some(Stage::RemoveRecord(home)) = self.plan.stages.last() else {
             return Ok(());
         };

@@ -4,8 +4,8 @@
 use serde_json::Value;
 
 use crate::{
-    applier::send::{Sender, Verb},
-    cluster::{ApiError, Refusal, Shape},
+    applier::write::send::{Sender, Verb},
+    cluster::{ApiError, Refusal},
     model::ObjectExt,
     plan::{
         redact::diff::Difference,
@@ -13,17 +13,11 @@ use crate::{
             blocking,
             fields::{Node, Owner, Path},
             generated,
-            replacement::{self, Replacement, Rules},
+            replacement::{self, Replacement},
         },
-        write::{
-            ownership,
-            step::{Current, Fields},
-        },
+        write::step::Current,
     },
 };
-
-/// How often a controller's write of the status may get ahead of a replace.
-const STATUS_RACES: usize = 20;
 
 pub struct Upgrade<'a> {
     pub sender: Sender<'a>,
@@ -35,15 +29,30 @@ pub struct Upgrade<'a> {
 
 type Outcome = Result<Value, ApiError>;
 
+/// The request that ends where a create would, and what its dry run gave.
+pub struct Converged {
+    pub verb: Verb,
+    pub object: Value,
+    pub result: Value,
+    /// The object that a replace may overwrite.
+    pub live: Value,
+}
+
+impl Converged {
+    pub fn is_plain_apply(&self, manifest: &Value) -> bool {
+        self.verb == Verb::Apply && self.object == *manifest
+    }
+}
+
 impl Upgrade<'_> {
-    /// Returns the object as it is stored, or in a preview would be.
-    pub async fn run(&self) -> Outcome {
+    /// Sends only dry runs.
+    pub async fn run(&self) -> Result<Converged, ApiError> {
         if replacement::needs_an_address(self.object, self.live) {
             let cause = "spec.clusterIP: a headless Service cannot be given an address";
             return Err(ApiError::refused(Refusal::Immutable, cause));
         }
         let applied: Outcome = self.sender.dry().send(Verb::Apply, self.object).await;
-        let Some(object) = self.with_generated(&applied).await? else {
+        let Some(object) = self.with_generated(&applied) else {
             return self.converge(applied).await;
         };
         let applied = self.sender.dry().send(Verb::Apply, &object).await;
@@ -52,43 +61,49 @@ impl Upgrade<'_> {
     }
 
     /// The manifest with what admission gave a custom resource's list items, if an apply loses that.
-    async fn with_generated(&self, applied: &Outcome) -> Result<Option<Value>, ApiError> {
+    fn with_generated(&self, applied: &Outcome) -> Option<Value> {
         if !self.sender.resource.kind.is_custom() {
-            return Ok(None);
+            return None;
         }
         let Sender { writer, step, .. } = self.sender;
-        let writers = Node::of(&self.managed_fields(self.live), &writer.instance.manager());
+        let manager = writer.instance.manager();
+        let writers = Node::of(
+            &step.managed_fields(self.current, self.live, self.live, &manager),
+            &manager,
+        );
         let carried = |earlier: &Value, from: &Value| {
             generated::carried_over(self.object, earlier, from, &writers)
         };
         let after = applied.as_ref().unwrap_or(self.object);
         if carried(self.object, self.live) == carried(self.object, after) {
-            return Ok(None);
+            return None;
         }
-        let earlier = writer.earlier_manifest(step).await?;
+        let earlier = step.earlier_manifest();
         let object = earlier.map(|earlier| carried(&earlier, self.live));
-        Ok(object.filter(|object| object != self.object))
+        object.filter(|object| object != self.object)
     }
 
     /// `applied` is the dry run of a server-side apply.
-    async fn converge(&self, applied: Outcome) -> Outcome {
+    async fn converge(&self, applied: Outcome) -> Result<Converged, ApiError> {
         let Sender { writer, step, .. } = self.sender;
-        let is_early =
-            |error: &ApiError| self.sender.dry_run && writer.is_early(error, self.sender.resource);
         let stored = match &applied {
             Ok(applied) => applied,
-            Err(error) if error.is_about_content() && !is_early(error) => self.live,
+            Err(error) if error.is_about_content() => self.live,
             Err(error) => return Err(error.clone()),
         };
-        let reverts = writer.options.revert_edits && !self.current.edits.is_empty();
-        let replacement = self.replacement(stored, reverts);
+        let manager = writer.instance.manager();
+        let rules = step.rules(self.current, self.live, &manager, writer.options);
+        let reverts = rules.reverts_edits;
+        let entries = step.managed_fields(self.current, stored, self.live, &manager);
+        let replacement =
+            Replacement::new(self.object, stored, entries, rules).allocated_as_in(self.live);
         let mut kept = replacement.usual();
         let is_enough = |result: &Value| {
             let is_same = |applied: &Value| Difference::is_none_between(applied, result);
             !reverts && applied.as_ref().is_ok_and(is_same)
         };
         if kept.iter().all(|kept| *kept) && is_enough(stored) {
-            return self.apply(stored).await;
+            return Ok(self.by_apply(stored));
         }
         let mut result = self.try_out(&replacement, &kept).await;
         if !result.as_ref().is_ok_and(is_enough) {
@@ -98,24 +113,26 @@ impl Upgrade<'_> {
                 .await
             {
                 Some(refined) => result = refined,
-                None => return self.apply(stored).await,
+                None => return Ok(self.by_apply(stored)),
             }
         }
         match (result, &applied) {
-            (Ok(result), _) if is_enough(&result) => self.apply(stored).await,
+            (Ok(result), _) if is_enough(&result) => Ok(self.by_apply(stored)),
             (Ok(result), _) => {
                 self.warn_of_removals(&replacement, &kept);
-                match self.sender.dry_run {
-                    true => Ok(result),
-                    false => self.replace(self.sender, replacement.build(&kept)).await,
-                }
+                Ok(Converged {
+                    verb: Verb::Replace,
+                    object: replacement.build(&kept),
+                    result,
+                    live: self.live.clone(),
+                })
             }
             (Err(error), Ok(_)) if error.is_forbidden() && !reverts => {
                 writer.context.warn(format!(
                     "{} may keep values of its earlier version, since it cannot be replaced: {error}",
                     step.object()
                 ));
-                self.apply(stored).await
+                Ok(self.by_apply(stored))
             }
             (Err(error), Err(first)) if error.is_forbidden() => Err(first.clone()),
             (Err(error), Err(first)) => Err(error.unless_malformed(first.clone())),
@@ -123,42 +140,12 @@ impl Upgrade<'_> {
         }
     }
 
-    /// With the deployer's fields as earmark's. A real run has taken them over by now.
-    fn managed_fields(&self, stored: &Value) -> Vec<Value> {
-        let manager = &self.sender.writer.instance.manager();
-        let entries = stored.items("/metadata/managedFields");
-        if self.current.fields == Fields::Deployed
-            && self.sender.dry_run
-            && let Some(taken) =
-                ownership::adopt_managed_fields(entries, manager, self.live, self.object)
-        {
-            return taken;
-        }
-        entries.to_vec()
-    }
-
-    fn replacement<'a>(&'a self, stored: &'a Value, reverts_edits: bool) -> Replacement<'a> {
-        let manager = &self.sender.writer.instance.manager();
-        let rules = Rules {
-            manager,
-            reverts_edits,
-            is_autoscaled: self
-                .sender
-                .step
-                .wanted
-                .replicas_to_keep(self.live)
-                .is_some(),
-            keeps_unowned: self.current.fields == Fields::Mixed,
-            live_fields: self.live.items("/metadata/managedFields"),
-        };
-        let entries = self.managed_fields(stored);
-        Replacement::new(self.object, stored, entries, rules).allocated_as_in(self.live)
-    }
-
-    async fn apply(&self, tried: &Value) -> Outcome {
-        match self.sender.dry_run {
-            true => Ok(tried.clone()),
-            false => self.sender.send(Verb::Apply, self.object).await,
+    fn by_apply(&self, result: &Value) -> Converged {
+        Converged {
+            verb: Verb::Apply,
+            object: self.object.clone(),
+            result: result.clone(),
+            live: Value::Null,
         }
     }
 
@@ -201,7 +188,7 @@ impl Upgrade<'_> {
                 result = self.unblock(replacement, kept, result).await;
             }
         }
-        // A create takes it and no update does.
+        // A Job's template, for one, is immutable, so only a create accepts such a change.
         Some(result.map_err(|error| match error.refusal {
             Refusal::Invalid => ApiError {
                 refusal: Refusal::Immutable,
@@ -231,7 +218,7 @@ impl Upgrade<'_> {
             best => best?,
         };
         let Sender { writer, step, .. } = self.sender;
-        let earlier = writer.earlier_manifest(step).await?;
+        let earlier = step.earlier_manifest();
         let earlier = earlier.as_ref().unwrap_or(self.object);
         let (mut expendable, mut protected) = (Vec::new(), Vec::new());
         for &(at, path, owner) in &theirs {
@@ -303,30 +290,6 @@ impl Upgrade<'_> {
 
     async fn try_out(&self, replacement: &Replacement<'_>, kept: &[bool]) -> Outcome {
         let object = replacement.build(kept);
-        self.replace(self.sender.dry(), object).await
-    }
-
-    /// Provided that nothing but the status has changed since the object was read.
-    async fn replace<T: Shape>(
-        &self,
-        sender: Sender<'_>,
-        mut object: Value,
-    ) -> Result<T, ApiError> {
-        for _ in 0..STATUS_RACES {
-            let stale = match sender.send(Verb::Replace, &object).await {
-                Err(error) if error.refusal == Refusal::Stale || error.is_not_found() => error,
-                outcome => return outcome,
-            };
-            let now = sender.get().await?;
-            if now.uid() != self.live.uid() || !Difference::is_none_between(self.live, &now) {
-                return Err(stale);
-            }
-            let version = now.text("/metadata/resourceVersion");
-            object.put(&["metadata", "resourceVersion"], version);
-            if let Some(status) = now.get("status") {
-                object.put(&["status"], status.clone());
-            }
-        }
-        Err(ApiError::refused(Refusal::Stale, "it keeps changing"))
+        self.sender.dry().replace(object, self.live).await
     }
 }

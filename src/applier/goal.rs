@@ -1,0 +1,190 @@
+//! What each command gives to the pipeline: the objects that it wants, and the options that follow.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::{
+    applier::{chart::Rendering, context::Context, helm_release::HelmRelease, read::revisions},
+    bundle::Pairs,
+    cluster::Cluster,
+    helm::Helm,
+    model::{Failure, record::Record},
+    plan::{
+        bundle::{Bundle, Input},
+        hooks::annotations::Hook,
+        options::{Command, HookChoice, Options},
+        record::{history, undo::Undo},
+    },
+    store::record,
+};
+
+pub enum Source {
+    Manifests(Input),
+    /// Manifests that were resolved for an earlier plan of this run.
+    Resolved(Arc<Bundle>),
+    /// With what `--labels` and `--annotations` add.
+    Chart(Box<Helm>, Pairs),
+}
+
+pub enum Goal {
+    /// With the name of a Helm release to take over.
+    Apply(Source, Option<String>),
+    /// To this revision, or to the one that `history` chooses.
+    Rollback(Option<u64>),
+    /// The drift check: an apply of this revision, or of the last that succeeded.
+    Compare(Option<u64>),
+    Test,
+    /// `delete` and `gc`.
+    Delete,
+    /// Going back after a failed apply.
+    Undo(Box<Undo>),
+}
+
+/// A goal, for the record as it is now.
+pub struct Request {
+    pub bundle: Arc<Bundle>,
+    pub options: Options,
+    pub release: Option<HelmRelease>,
+}
+
+impl Goal {
+    pub async fn request(
+        &mut self,
+        context: &Context<'_>,
+        record: Option<&Record>,
+        options: &Options,
+    ) -> Result<Request, Failure> {
+        let mut options = Options {
+            is_stored: true,
+            ..options.clone()
+        };
+        let needed = || record.ok_or_else(|| record::absent(&context.namespace, &context.id));
+        let info = match self {
+            Self::Apply(source, from_helm) => {
+                options.is_stored = false;
+                return source
+                    .request(context, record, from_helm.as_deref(), options)
+                    .await;
+            }
+            Self::Undo(undo) => {
+                return Ok(resolve(context, undo.input.clone(), undo.options.clone()));
+            }
+            Self::Delete => {
+                let runs_hooks =
+                    options.command == Command::Delete && options.hooks != HookChoice::Never;
+                let input = match record.filter(|_| runs_hooks) {
+                    Some(record) => delete_hooks(context, record).await?,
+                    None => Input::default(),
+                };
+                return Ok(resolve(context, input, options));
+            }
+            Self::Rollback(Some(number)) | Self::Compare(Some(number)) => {
+                history::find(needed()?, *number)?
+            }
+            Self::Rollback(None) => history::rollback_target(needed()?)?,
+            Self::Compare(None) => history::last_success(needed()?, "to compare with")?,
+            Self::Test => history::latest(needed()?, "to take test hooks from")
+                .map_err(Failure::after_a_write)?,
+        };
+        match self {
+            Self::Rollback(_) => options.command = Command::Rollback(info.revision),
+            Self::Compare(_) => (options.hooks, options.labels) = (HookChoice::Never, None),
+            _ => {}
+        }
+        options.owner_references = needed()?.owner_references;
+        Ok(resolve(
+            context,
+            revisions::input(context, needed()?, info).await?,
+            options,
+        ))
+    }
+}
+
+fn resolve(context: &Context<'_>, input: Input, options: Options) -> Request {
+    let bundle = Bundle::resolve(input, &context.new_record(), &context.catalog, &options);
+    Request {
+        bundle: Arc::new(bundle),
+        options,
+        release: None,
+    }
+}
+
+impl Source {
+    async fn request(
+        &mut self,
+        context: &Context<'_>,
+        record: Option<&Record>,
+        from_helm: Option<&str>,
+        mut options: Options,
+    ) -> Result<Request, Failure> {
+        options.release = options.release.or(from_helm.map(str::to_owned));
+        let has_values = !matches!(self, Self::Chart(helm, _) if !helm.chart.has_values());
+        let release = match from_helm {
+            Some(name) => HelmRelease::read(context, name, record, has_values, &options).await?,
+            None => None,
+        };
+        let request = match self {
+            Self::Resolved(bundle) => Request {
+                bundle: bundle.clone(),
+                options,
+                release: None,
+            },
+            Self::Manifests(input) => {
+                let request = resolve(context, std::mem::take(input), options);
+                *self = Self::Resolved(request.bundle.clone());
+                request
+            }
+            Self::Chart(helm, pairs) => {
+                let chart =
+                    Rendering::new(context, helm, pairs, record, release.is_some(), &options)?;
+                options.release = Some(chart.release.clone());
+                resolve(context, chart.input(context).await?, options)
+            }
+        };
+        Ok(Request { release, ..request })
+    }
+}
+
+async fn delete_hooks(context: &Context<'_>, record: &Record) -> Result<Input, Failure> {
+    if !record.may_have_delete_hooks() {
+        return Ok(Input::default());
+    }
+    let stored = async {
+        revisions::input(
+            context,
+            record,
+            history::latest(record, "to take them from")?,
+        )
+        .await
+    };
+    let mut input = stored.await.map_err(|failure| {
+        let failure =
+            failure.about("the delete hooks cannot be read (--no-hooks deletes without them)");
+        failure.before_any_write()
+    })?;
+    (input.manifests).retain(|manifest| Hook::of(manifest.object.head()).is_some());
+    input.spared.clear();
+    Ok(input)
+}
+
+/// Whether a delete has hooks to run. One whose revision cannot be read may have.
+pub async fn has_delete_hooks(context: &Context<'_>, record: &Record) -> bool {
+    if let Some(known) = record.has_delete_hooks {
+        return known;
+    }
+    let Ok(input) = delete_hooks(context, record).await else {
+        return true;
+    };
+    let request = resolve(context, input, Options::of(Command::Delete));
+    request.bundle.delete_hooks().next().is_some()
+}
+
+/// The records in a namespace, or in all if it is empty, that have expired or cannot be read.
+pub async fn expired(cluster: &Cluster, namespace: &str) -> Result<Vec<record::Listed>, Failure> {
+    let mut listed = record::list(cluster, namespace).await?;
+    listed.retain(|listed| {
+        (listed.record.as_ref().ok()).is_none_or(|record| record.has_expired(Timestamp::now()))
+    });
+    Ok(listed)
+}
