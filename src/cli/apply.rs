@@ -91,7 +91,7 @@ pub struct BundleArgs {
     /// Allow the prune to delete up to this many objects, or this share of the members [default: 4 objects, or half]
     #[arg(long, value_name = "N|P%")]
     max_prune: Option<PruneLimit>,
-    /// Let `earmark gc` delete the instance after this long; 0 clears the expiry [default: the last --ttl]
+    /// Let `earmark gc` delete the instance and its objects after this long; 0 clears the expiry [default: the last --ttl]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     ttl: Option<Duration>,
     #[command(flatten)]

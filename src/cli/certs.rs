@@ -23,7 +23,7 @@ pub struct Args {
     /// How long the certificates are valid
     #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = lifetime)]
     lifetime: Duration,
-    /// Replace files that exist
+    /// Replace the files in the folder, which destroys the private key that is there
     #[arg(long)]
     force: bool,
 }

@@ -24,7 +24,7 @@ Examples:
 pub struct Args {
     /// The instance's ID
     id: InstanceId,
-    /// Do not ask first
+    /// Delete the instance's objects without asking first
     #[arg(short, long)]
     yes: bool,
     /// Show what would happen, and write nothing
@@ -32,7 +32,7 @@ pub struct Args {
     dry_run: bool,
     #[command(flatten)]
     allow: AllowDeleteArgs,
-    /// Also delete what other clients created under this ID, though no record lists it
+    /// Also delete the objects that other clients created under this ID, though no record lists them
     #[arg(long)]
     labelled: bool,
     #[command(flatten)]

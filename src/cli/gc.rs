@@ -27,7 +27,7 @@ pub struct Args {
     /// Look in every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// Do not ask first
+    /// Delete the expired instances' objects without asking first
     #[arg(short, long)]
     yes: bool,
     /// Show what would happen, and write nothing

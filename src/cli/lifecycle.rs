@@ -39,7 +39,7 @@ pub struct AllowDeleteArgs {
     /// Delete PersistentVolumeClaims and PersistentVolumes and their data, also those that a StatefulSet or an operator owns
     #[arg(long)]
     volumes: bool,
-    /// Also remove CRDs that nobody else uses, and change one even if its resources then lose values
+    /// Also delete CRDs that have no resources left, and change one even if its resources then lose stored values
     #[arg(long)]
     crds: bool,
 }
