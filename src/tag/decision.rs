@@ -167,8 +167,8 @@ pub enum Refusal {
         .first.1.phrase(), .first.0, .second.1.phrase(), .second.0
     )]
     ClaimsDisagree {
-        first: (InstanceId, Source),
-        second: (InstanceId, Source),
+        first: Box<(InstanceId, Source)>,
+        second: Box<(InstanceId, Source)>,
     },
     #[error(
         "the object belongs to instance \"{owner}\", but the field manager claims instance \"{claimed}\": move it first with `earmark adopt {claimed} --from {owner}`"

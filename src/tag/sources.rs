@@ -79,7 +79,10 @@ pub(super) fn for_user(
     let mut claims = claims.into_iter();
     if let Some(first) = claims.next() {
         return match claims.find(|(id, _)| *id != first.0) {
-            Some(second) => Err(Refusal::ClaimsDisagree { first, second }),
+            Some(second) => Err(Refusal::ClaimsDisagree {
+                first: Box::new(first),
+                second: Box::new(second),
+            }),
             None => Ok(Some(first)),
         };
     }

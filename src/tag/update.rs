@@ -199,8 +199,8 @@ impl Update<'_> {
         }
         match claim {
             Some(claimed) if claimed != id => Err(Refusal::ClaimsDisagree {
-                first: (claimed, Source::FieldManager),
-                second: (id, Source::Label),
+                first: Box::new((claimed, Source::FieldManager)),
+                second: Box::new((id, Source::Label)),
             }),
             _ => Ok(id),
         }
