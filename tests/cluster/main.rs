@@ -12,6 +12,7 @@ mod deployers;
 mod exec;
 mod existing;
 mod export;
+mod first_hour;
 mod harness;
 mod inspect;
 mod launcher;
