@@ -7,7 +7,16 @@
 #   scripts/tools.sh tofu terraform-provider-kubernetes kopf
 #   scripts/tools.sh docker-registry cargo-deny
 #
-# CONTRIBUTING.md describes the EARMARK_TEST_* variables that steer it.
+# A tool comes from EARMARK_TEST_BIN; else from conda-forge, if micromamba, mamba or conda is on the PATH;
+# else from its project's releases, checked against the published SHA-256 sums. Kubernetes publishes its
+# servers for Linux only, so macOS needs one of the first two. Debian's packages, such as containerd, are
+# unpacked into the cache, so that no system service is installed.
+#
+#   EARMARK_TEST_KUBERNETES   1.34.3, the default, or 1.30.3
+#   EARMARK_TEST_BIN          a folder with at least etcd, kube-apiserver, kube-controller-manager, kubectl and helm
+#   EARMARK_TEST_CACHE        where tools are installed; safe to delete. Default: ~/.cache/earmark-test
+#   EARMARK_TEST_INSTALLER    micromamba, mamba, conda or download. Default: the first that is there
+#   EARMARK_TEST_*_URL        mirrors for the downloads; the variables are below
 set -euo pipefail
 
 kubernetes=${EARMARK_TEST_KUBERNETES:-1.34.3}

@@ -11,7 +11,7 @@ image:
 imagePullSecrets: []
 
 # In the format of `earmark --config`: labelKey, exemptNamespaces, ignoredKinds, templatePaths,
-# controlPlaneIdentities, marks and links. See docs/settings.md.
+# controlPlaneIdentities, marks and links. See docs/operating.md.
 settings: {}
 # An upgrade refuses to change settings.labelKey unless this names the key that is in use.
 replaceLabelKey: ""

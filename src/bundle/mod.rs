@@ -4,6 +4,17 @@
 //! builds its value, with scalars read as kubectl reads them: by YAML 1.1. `objects` then unpacks
 //! lists and checks the fields that every object has. No message quotes a value, which could be a
 //! Secret's.
+//!
+//! Text is UTF-8, or UTF-16 with a byte-order mark. A `List` stands for its items. The `Pulled:` and
+//! `Digest:` lines that `helm template` prints before an OCI chart are skipped. As in kubectl, `<<`
+//! overrides the keys written above it. Beyond the differences in `docs/reference.md`:
+//!
+//! | Input | kubectl | earmark |
+//! |---|---|---|
+//! | Invalid text in `!!binary`; half a surrogate pair in JSON | Puts U+FFFD in its place | Refuses it |
+//! | A document after `...`, or after `---` in a file with CR line ends | Loses it | Reads it |
+//! | An alias as a key with no space before the colon; U+2028 or U+2029 beside white space | Reads it | Refuses it |
+//! | Some valid YAML 1.2, such as `[::1]`; lists inside lists | Refuses it | Reads it |
 
 mod clean;
 mod dialect;

@@ -1,3 +1,7 @@
+//! `earmark exec`. The command gets earmark's stdin, stdout, stderr and signals. earmark exits with its
+//! code, with 128 plus the number of a signal that killed it, or with 2 if it cannot be started. Changes
+//! that the command makes to the kubeconfig are discarded, so it gets no OIDC refresh token.
+
 use std::{ffi::OsString, fs::File, io, os::unix::process::ExitStatusExt, process::ExitCode};
 
 use anyhow::Context;

@@ -1,4 +1,8 @@
 //! How `exec` names an instance: a user impersonates themselves, with the instance's ID as an extra.
+//!
+//! The printed role allows `impersonate` on the caller's own names and on one ID. There is no general
+//! role, because whoever may impersonate any name is an administrator. A ServiceAccount's own name is
+//! granted by a Role in its namespace, since a ClusterRole would cover every account of that name.
 
 use futures::future::try_join_all;
 use serde_json::{Value, json};

@@ -1,4 +1,9 @@
 //! An instance as a bundle: what its author wrote, without what the cluster made of it.
+//!
+//! It leaves out objects that have an owner, a StatefulSet's claims, Endpoints, provisioned volumes and
+//! namespace defaults, unless `apply` wrote them. It also leaves out Helm's storage, the record, and what
+//! is being deleted or was dropped and kept. Values that the API server defaulted stay in. The same
+//! instance always gives the same text.
 
 use std::collections::HashMap;
 

@@ -22,7 +22,7 @@ pub struct Record {
     pub created_by: String,
     pub updated_at: Timestamp,
     pub updated_by: String,
-    /// Whether an apply has ever succeeded. Until then, install hooks run.
+    /// Whether an apply has succeeded and no delete has since. Until then, install hooks run.
     pub installed: bool,
     /// The latest last.
     pub operations: Vec<Operation>,
@@ -32,7 +32,7 @@ pub struct Record {
     /// The UIDs of the volume claims that a Pod of one of those sets was seen to mount.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub mounted_claims: BTreeSet<String>,
-    /// The hooks of the last bundle. `None` in a record of the first release.
+    /// The hooks of the last bundle. Without it, the entries in a hook's phase are taken for hooks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hooks: Option<Vec<HookState>>,
     /// The latest last.

@@ -3,6 +3,9 @@
 //! A body that arrives in one piece, as most do, is used where it lies, in room that slow clients
 //! cannot take. Another small one is charged for what has arrived, and never waits. A large one must
 //! show its first bytes, then queues for room for all of it, and then must keep coming.
+//!
+//! A body gets the request's `?timeout=`, and look-ups three quarters of that. The answer is 413 for a body
+//! that is too large, 408 for one that is too slow, and 503 if there is no room for it.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,4 +1,4 @@
-//! The limits that docs/manifests.md states.
+//! The limits of `src/bundle/limits.rs`.
 
 use std::{fs::File, io::Read, process::Stdio};
 

@@ -87,6 +87,9 @@ pub fn cases() -> PathBuf {
 
 /// The third-party bundles, which cannot be shipped. A test that calls this has `bundles` in its
 /// module path and is marked `#[ignore = "needs EARMARK_TEST_BUNDLES"]`.
+///
+/// The folder holds those projects' published manifests, in the folders `argo-rollouts`, `cassandra`,
+/// `ingress-nginx`, `kube-prometheus`, `kuberay`, `microservices-demo` and `onap-vfirewall`.
 pub fn bundles() -> PathBuf {
     let folder = std::env::var_os("EARMARK_TEST_BUNDLES");
     let folder = folder.expect("set EARMARK_TEST_BUNDLES to the folder of third-party bundles");

@@ -1,5 +1,17 @@
 //! Bringing a stored object to where a create would end. Dry runs tell whether a server-side apply
 //! gets there. If it does not, the object is replaced.
+//!
+//! | Case | What an apply alone would do |
+//! |---|---|
+//! | A list repeats a key, as in `env` or `ports` | Refuse it |
+//! | `strategy` becomes `Recreate`, or a volume gets a source | Refuse it, because the old default remains |
+//! | `serviceAccountName` is dropped | Restore it from the deprecated `serviceAccount` |
+//! | An image stops being `latest`, or a NetworkPolicy gets `egress` | Keep `imagePullPolicy` or `policyTypes` |
+//! | A Secret that kubectl applied with `stringData` is adopted | Keep the keys that the manifest drops |
+//! | A manifest moves to a new `apiVersion` and drops a field | Keep it, if the old version is not served |
+//!
+//! Only one write changes the object, so a workload rolls out once. An object whose manifest has not
+//! changed is not examined for old defaults.
 
 use serde_json::Value;
 

@@ -1,4 +1,8 @@
 //! Which proxy leads to the server, by the rules of Go's `httpproxy`.
+//!
+//! The variables never apply to `localhost` or a loopback address. An entry of `NO_PROXY` is a name, which
+//! also covers the names below it; `.name` or `*.name`, which covers only those; an address or a range,
+//! for which no name is resolved; any of these with a port; or `*`.
 
 use std::net::IpAddr;
 

@@ -1,5 +1,5 @@
 # What the conventions cannot know of a kind, by its project's API reference. Expressions are those
-# of `kubectl wait --for`; kinds.rs says what each list means. docs/health.md lists the groups.
+# of `kubectl wait --for`; kinds.rs says what each list means.
 
 # Argo
 - group: argoproj.io

@@ -1,4 +1,16 @@
-//! The figures in docs/health.md, from custom resources that Argo CD's contributors have judged.
+//! The figures in docs/rollouts.md, from custom resources that Argo CD's contributors have judged.
+//!
+//! The 660 resources of 49 vendors are the test data under `resource_customizations` in
+//! <https://github.com/argoproj/argo-cd> at commit `37ee009` (Apache-2.0), with some vendors left out. This
+//! repository does not ship them. Each line of `health/fixtures.jsonl`, beside the third-party bundles, has
+//! the `file` that it came from, its `verdict` and the `object`. Each vendor counts once.
+//!
+//! ```sh
+//! EARMARK_TEST_BUNDLES=FOLDER cargo test --lib health::tests::bundles -- --ignored --nocapture
+//! ```
+//!
+//! No healthy resource is called `failed`. Without the rules for single kinds, 6.5% of the degraded ones
+//! are called ready. The rules were fitted to this data.
 
 use std::{collections::BTreeMap, env, fs, path::Path};
 

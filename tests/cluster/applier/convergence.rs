@@ -1,4 +1,14 @@
-//! An upgrade ends where `kubectl create` would. docs/upgrades.md describes the cases' format.
+//! An upgrade ends where `kubectl create` would.
+//!
+//! Each file in `tests/cases/upgrades/` is a case:
+//!
+//! | Key | Meaning |
+//! |---|---|
+//! | `before` | Objects that are applied first |
+//! | `edit` | Arguments of a `kubectl` command that runs next |
+//! | `after` | The upgrade |
+//! | `needs` | A flag that the upgrade needs |
+//! | `equals` | What to create for the comparison, if not `after` |
 
 use std::{fs, panic::AssertUnwindSafe, sync::Mutex};
 

@@ -1,5 +1,7 @@
 //! Random pairs of manifests from `tests/cases/upgrade-choices.yaml`, some edited by hand in between.
 //! Each upgrade is held to a fresh create.
+//!
+//! CI runs one seed, of 36 pairs. `EARMARK_TEST_SEEDS=0..50` runs more.
 
 use fastrand::Rng;
 

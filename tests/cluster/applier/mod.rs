@@ -181,7 +181,7 @@ impl<'a> Instance<'a> {
         self.bookkeeping("coordination.k8s.io/v1", "leases")
     }
 
-    /// The record's content, read as docs/record.md says.
+    /// The record's content, read as docs/reference.md says.
     fn record(&self) -> Value {
         use base64::Engine;
         let head = &self.records()[0];

@@ -4,6 +4,14 @@
 //! `generator` makes steps from a seed, and `scenarios` has fixed ones. A `World` plays each step with
 //! the real binary, through the relay of `fault`, and `invariant` judges the state before and after.
 //! `histories` and `sweep` have the tests.
+//!
+//! | Variable | Meaning | Default |
+//! |---|---|---|
+//! | `EARMARK_TEST_NET_SEED` | The first history's seed. Each further one has the next number | New in each run |
+//! | `EARMARK_TEST_NET_HISTORIES` | How many histories to play | `HISTORIES` |
+//! | `EARMARK_TEST_NET_SWEEP_ALL` | `1` sweeps every scenario | Two, and one that the seed draws |
+//!
+//! A seed gives the same steps each time. Which concurrent write a kill interrupts can vary.
 
 mod bundle;
 mod fault;

@@ -1,4 +1,10 @@
 //! A managed platform's restriction, imitated. Those that concern Pods are in `tests/node/`.
+//!
+//! GKE Autopilot's rules are those of Google's page "Autopilot security measures". An admission check
+//! refuses the webhook configuration as it is written, so a ValidatingAdmissionPolicy stands in for it.
+//! GKE also edits each webhook's namespace selector, which is not imitated. The server takes its entries
+//! from the answer to a dry run, so it should accept that edit. The two open ports of private GKE, and
+//! OpenShift's refusal of a fixed `runAsUser`, come from the reports of other webhooks' users.
 
 use super::*;
 
