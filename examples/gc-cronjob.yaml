@@ -30,7 +30,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: gc
-              image: REGISTRY/earmark:0.1.0
+              image: REGISTRY/earmark:0.2.0
               # Add --volumes to delete the previews' data too.
               args: [gc, --namespace, previews, --yes]
               securityContext:

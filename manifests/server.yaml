@@ -50,7 +50,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: earmark
-          image: earmark:0.1.0
+          image: earmark:0.2.0
           args: [serve, --drain-delay=5s]
           env:
             # Each thread keeps some memory, so their number must not follow the node's size.

@@ -2,7 +2,7 @@
 #   --set image.repository=registry.example/earmark
 
 image:
-  # No image is published: build one from the Dockerfile.
+  # No image is published: build one with scripts/release.sh or the Dockerfile.
   repository: earmark
   # The chart's appVersion if empty.
   tag: ""

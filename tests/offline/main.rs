@@ -9,6 +9,7 @@ mod limits;
 mod reading;
 mod tag;
 mod usage;
+mod version;
 
 use support::*;
 
