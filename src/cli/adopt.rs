@@ -23,13 +23,13 @@ Examples:
   earmark release web-1 -n shop --restart
   earmark release -A --dry-run";
 
-/// Tag what exists in a namespace, or move it from another instance
+/// Label what exists in a namespace, or move it from another instance
 #[derive(clap::Args)]
 #[command(after_help = ADOPT_EXAMPLES)]
 pub struct Adopt {
     /// The instance that gets the objects
     id: InstanceId,
-    /// Take this instance's objects, rather than the untagged ones
+    /// Take this instance's objects, rather than those without an ID
     #[arg(long, value_name = "OLD")]
     from: Option<InstanceId>,
     #[command(flatten)]

@@ -2,15 +2,15 @@
 
 use std::{ffi::OsString, path::Path, process::ExitCode};
 
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
 use serde_json::json;
 
-use super::{globals::Globals, lifecycle::Report, output};
+use super::{globals::Globals, help, lifecycle::Report, output};
 use crate::model::Failure;
 
 const EXAMPLES: &str = "\
 Examples:
-  earmark bind namespace shop shop-1       tag all that any client creates in a namespace
+  earmark bind namespace shop shop-1       label all that any client creates in a namespace
   earmark apply web-1 -n shop -f deploy/   create or upgrade an instance
   earmark status web-1 -n shop             show everything that belongs to it
 
@@ -18,7 +18,7 @@ Exit codes: 0 done; 1 failed, or found something; 2 bad usage or input, nothing 
 
 /// Labels every Kubernetes object with the deployed instance that it belongs to
 #[derive(Parser)]
-#[command(name = "earmark", version, after_help = EXAMPLES, max_term_width = 110)]
+#[command(name = "earmark", version, after_help = EXAMPLES, max_term_width = help::WIDTH)]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -57,8 +57,10 @@ enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(earmark completions bash)")]
     Completions {
+        /// The shell
         shell: clap_complete::Shell,
     },
+    Reference(super::reference::Args),
 }
 
 impl Arguments {
@@ -71,6 +73,12 @@ impl Arguments {
             *program = "kubectl earmark".into();
         }
         Self::try_parse_from(&words).unwrap_or_else(|error| {
+            if let ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =
+                error.kind()
+            {
+                // Prints the help and exits. Only now is it worth the time to lay it out.
+                help::grouped(Self::command()).get_matches_from(&words);
+            }
             if error.use_stderr() {
                 report_bad_usage(&words, &error);
             }
@@ -113,6 +121,7 @@ impl Arguments {
                 output::data(&script);
                 Ok(ExitCode::SUCCESS)
             }
+            Command::Reference(args) => args.run(Self::command()),
         }
     }
 }

@@ -22,7 +22,7 @@ Examples:
   earmark bind namespace sites --auto --require
   earmark bind serviceaccount deployer shop-1 -n ci";
 
-/// Tag all that is created in the cluster, in a namespace, or by a ServiceAccount
+/// Label all that is created in the cluster, in a namespace, or by a ServiceAccount
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct BindArgs {
@@ -52,7 +52,7 @@ enum Bind {
         #[arg(long)]
         no_audit: bool,
     },
-    /// Tag all that any client creates in a namespace
+    /// Label all that any client creates in a namespace
     #[command(visible_alias = "ns", after_help = EXAMPLES)]
     Namespace {
         /// The namespace
@@ -68,7 +68,7 @@ enum Bind {
         #[arg(long, value_enum, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
         require: Option<Require>,
     },
-    /// Tag all that a ServiceAccount creates, in any namespace and at cluster scope
+    /// Label all that a ServiceAccount creates, in any namespace and at cluster scope
     #[command(visible_alias = "sa", after_help = EXAMPLES)]
     Serviceaccount {
         /// The ServiceAccount, in the namespace of -n

@@ -14,7 +14,7 @@ use crate::{
     after_help = "Example:\n  earmark certs --out pki && earmark serve --tls-cert pki/tls.crt --tls-key pki/tls.key"
 )]
 pub struct Args {
-    /// The folder for ca.crt, tls.crt and tls.key
+    /// The directory for ca.crt, tls.crt and tls.key
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// A name or IP address to certify; repeatable [default: earmark's Service, and loopback]
@@ -23,7 +23,7 @@ pub struct Args {
     /// How long the certificates are valid
     #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = lifetime)]
     lifetime: Duration,
-    /// Replace the files in the folder, which destroys the private key that is there
+    /// Replace the files in the directory, which destroys the private key that is there
     #[arg(long)]
     force: bool,
 }

@@ -18,7 +18,7 @@ Examples:
   earmark export web-1 -n shop --skip-kinds secrets > web.yaml
   earmark export web-1 -n shop | earmark apply web-2 -n staging -f -";
 
-/// Print an instance as a bundle that can be applied elsewhere, with the values of its Secrets
+/// Print an instance as manifests that can be applied elsewhere, with the values of its Secrets
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -19,7 +19,7 @@ const EXAMPLES: &str = "\
 Installing again upgrades in place, and keeps whatever it is not told anew.
 
 Examples:
-  earmark install --image registry.example/earmark:0.1.0
+  earmark install --image registry.example/earmark:TAG
   earmark install --url https://127.0.0.1:8443    then run `earmark serve`
   earmark install --exempt-namespaces vault       change one setting
   earmark install --port 10250                    on a private GKE cluster";
@@ -40,7 +40,7 @@ pub struct InstallArgs {
     /// List every group and resource in the webhook's rules instead of `*`, for GKE Autopilot; --explicit-rules=false undoes it
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     explicit_rules: Option<bool>,
-    /// Let writes through untagged while the server is down; --fail-open=false undoes it
+    /// Let writes through unlabelled while the server is down; --fail-open=false undoes it
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     fail_open: Option<bool>,
     /// The group that may read the settings, for clusters that forbid the default [default: system:authenticated]
@@ -59,7 +59,7 @@ pub struct InstallArgs {
         default_value_t
     )]
     output: ManifestFormat,
-    /// Change the label key, or replace stored settings that cannot be read
+    /// Change the label key, which takes every labelled object out of its instance, or discard stored settings that cannot be read
     #[arg(long)]
     force: bool,
     /// How long to wait for the server in the cluster; 0 not to wait
@@ -141,7 +141,7 @@ fn report(event: Event<'_>) {
 
 fn image(text: &str) -> Result<String, String> {
     if text.is_empty() || !text.chars().all(|c| c.is_ascii_graphic()) {
-        return Err("write an image reference, such as registry.example/earmark:0.1.0".to_owned());
+        return Err("write an image reference, such as registry.example/earmark:TAG".to_owned());
     }
     Ok(text.to_owned())
 }

@@ -1,13 +1,12 @@
-//! Help and completions.
+//! Help, completions, the command reference and man pages.
 
 use crate::*;
 
 fn commands() -> Vec<String> {
     let help = earmark("--help").ok().stdout;
-    let rows = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let rows = rows.take_while(|line| !line.is_empty());
+    let rows = help.lines().take_while(|line| *line != "Options:");
     let names = rows.filter_map(|row| row.strip_prefix("  ")?.split(' ').next());
-    let names = names.filter(|name| !["", "help"].contains(name));
+    let names = names.filter(|name| !name.is_empty());
     let names: Vec<_> = names.map(str::to_owned).collect();
     assert!(names.contains(&"tag".to_owned()), "{help}");
     names
@@ -21,6 +20,53 @@ fn every_commands_help_has_an_example_of_it() {
         let examples = help.split_once("\nExample").unwrap_or_default().1;
         assert!(examples.contains(&format!("earmark {command}")), "{help}");
     }
+}
+
+#[test]
+fn every_way_to_the_help_groups_the_commands() {
+    let help = earmark("--help").ok().stdout;
+    assert!(
+        help.contains("Usage: earmark [OPTIONS] <COMMAND>\n"),
+        "{help}"
+    );
+    assert!(help.contains("\n\nDelete instances:\n  delete "), "{help}");
+    assert!(!help.contains('\x1b'), "{help}");
+    assert_eq!(earmark("help").ok().stdout, help);
+    assert_eq!(refusal(earmark("")).stderr, help);
+    refusal(earmark("aply")).stderr_has("'apply'");
+}
+
+#[test]
+fn the_command_reference_is_current() {
+    let generated = earmark("reference").ok().stdout;
+    for command in commands() {
+        assert!(
+            generated.contains(&format!("\n### {command}\n")),
+            "{command}"
+        );
+    }
+    let page = std::fs::read_to_string(root().join("docs/commands.md")).unwrap();
+    assert!(
+        page == generated,
+        "run `cargo run -- reference > docs/commands.md`"
+    );
+}
+
+#[test]
+fn every_command_has_a_man_page() {
+    let directory = tempfile::tempdir().unwrap();
+    let pages = directory.path().join("man/man1");
+    earmark("reference --man").arg(&pages).ok();
+    let page = |name: &str| std::fs::read_to_string(pages.join(format!("{name}.1"))).unwrap();
+    for command in commands() {
+        assert!(page("earmark").contains(&format!("earmark\\-{command}(1)")));
+        assert!(page(&format!("earmark-{command}")).contains("kubeconfig"));
+    }
+    assert!(page("earmark-bind-namespace").contains("require"));
+
+    let file = pages.join("earmark.1");
+    let failed = earmark("reference --man").arg(&file).code(1);
+    failed.stderr_has(file.to_str().unwrap());
 }
 
 #[test]
