@@ -1,19 +1,21 @@
-#   docker build --tag REGISTRY/earmark:TAG .
+# The image of scripts/release.sh. For this machine, or for both architectures:
 #
-# The runtime image needs a glibc as new as the builder's, and libgcc.
+#   docker build --tag REGISTRY/earmark:TAG .
+#   docker buildx build --platform linux/amd64,linux/arm64 --tag REGISTRY/earmark:TAG --push .
+#
+# Each architecture is compiled on itself, so the other one needs emulation or a builder of its own.
 ARG BUILDER=rust:1.95-slim-trixie
-ARG RUNTIME=gcr.io/distroless/cc-debian13:nonroot
 
 FROM ${BUILDER} AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked
+RUN scripts/image-files.sh /files
 
-FROM ${RUNTIME}
+FROM scratch
 LABEL org.opencontainers.image.title="earmark" \
       org.opencontainers.image.licenses="Apache-2.0"
-COPY --from=build /src/target/release/earmark /usr/local/bin/earmark
-COPY LICENSE /usr/share/doc/earmark/LICENSE
+COPY --from=build /files/ /
+ENV PATH=/usr/local/bin
 # The Pod names no user. This one is a number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/earmark"]
