@@ -149,6 +149,7 @@ END
 
 check_names() {
   say "Names resolve in the image"
+  local api_address
   api_address=$(kubectl get service kubernetes --output 'jsonpath={.spec.clusterIP}')
   daemon dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/#/ --bind-interfaces \
     --listen-address=$node_address --host-record="kubernetes.default.svc.cluster.local,$api_address"
@@ -182,8 +183,11 @@ runs_release() {
 
 # id_of_new NAMESPACE [ANNOTATIONS]: the ID that a ConfigMap gets there.
 id_of_new() {
-  echo "{apiVersion: v1, kind: ConfigMap, metadata: {generateName: probe-, annotations: {${2:-}}}}" | sed '1i---' |
-    kubectl create -n "$1" -f - --output "go-template={{index .metadata.labels \"$label\"}}"
+  kubectl create -n "$1" -f - --output "go-template={{index .metadata.labels \"$label\"}}" <<END
+apiVersion: v1
+kind: ConfigMap
+metadata: {generateName: probe-, annotations: {${2:-}}}
+END
 }
 
 # check_installation NAMESPACE DEPLOYMENT...: the namespace is bound to its namesake, and the cluster is in auto mode.
@@ -264,9 +268,12 @@ old_earmark install --image example.test/earmark:old
 upgrade upgraded earmark install --image "$image"
 earmark uninstall --timeout 3m
 
-say "An upgrade from $previous, by the chart"
-helm install earmark "$tmp/old/manifests/chart" --create-namespace --set image.repository=example.test/earmark,image.tag=old
-upgrade upgraded-chart helm upgrade earmark "$chart" --reuse-values --set "image.repository=$registry/earmark,image.tag=$version"
-uninstall_chart
+# With the second flag, the values that are new in this chart have no defaults.
+for values in reset-then-reuse-values reuse-values; do
+  say "An upgrade from $previous, by the chart, with --$values"
+  helm install earmark "$tmp/old/manifests/chart" --create-namespace --set image.repository=example.test/earmark,image.tag=old
+  upgrade $values helm upgrade earmark "$chart" --$values --set "image.repository=$registry/earmark,image.tag=$version"
+  uninstall_chart
+done
 
 say "The release works"

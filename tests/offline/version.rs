@@ -16,8 +16,9 @@ fn the_binary_and_the_chart_have_the_crates_version() {
 }
 
 #[test]
-fn manifests_and_examples_name_the_image_of_this_version() {
-    let mut open = Vec::from(["manifests", "examples", "certs"].map(|name| root().join(name)));
+fn manifests_examples_and_docs_name_the_image_of_this_version() {
+    let places = ["manifests", "examples", "certs", "docs", "README.md"];
+    let mut open = Vec::from(places.map(|name| root().join(name)));
     let mut naming = Vec::new();
     while let Some(path) = open.pop() {
         if path.is_dir() {
