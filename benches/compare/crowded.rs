@@ -32,7 +32,7 @@ pub fn run(plan: &Plan) -> Vec<Row> {
     };
     let mut measure_memory = |name: &str, args: &[&str]| {
         let command = cluster
-            .command("time")
+            .command(tool("time"))
             .args("--format %M --output")
             .arg(&peak);
         let run = timed(command.arg(EARMARK).args(args).args(in_namespace));

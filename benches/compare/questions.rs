@@ -37,7 +37,9 @@ pub fn run(plan: &Plan) -> Vec<Row> {
         };
         send_all(&cluster.https, (from..count).map(create), |_, _| {});
         let measure = |[time, memory]: &mut [Row; 2], args: &str, exit_code| {
-            let command = cluster.command("time").args("--quiet --format %M --output");
+            let command = cluster
+                .command(tool("time"))
+                .args("--quiet --format %M --output");
             let command = command.arg(&peak).arg(EARMARK).args(args).args("-o json");
             let start = Instant::now();
             let output = command.into_command().output().unwrap();

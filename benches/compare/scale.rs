@@ -27,7 +27,7 @@ pub fn run(plan: &Plan) -> Vec<Row> {
         let file = workload.file.to_str().unwrap();
         let measure = |[time, memory]: &mut [Row; 2], args: &[&str]| {
             let command = cluster
-                .command("time")
+                .command(tool("time"))
                 .args("--format %M --output")
                 .arg(&peak);
             let run = timed(command.arg(EARMARK).args(args));

@@ -1,117 +1,159 @@
-//! A chart as the input of a run: rendered for this instance, with the cluster's answers to `lookup`.
+//! A chart as the input of a run: rendered for this instance, with its last values and the cluster's
+//! answers to `lookup`.
+
+use serde_json::Value;
 
 use crate::{
-    applier::context::Context,
-    bundle::Pairs,
-    helm::{Helm, Reach, Rendered, Target, check_release_name},
-    model::{Failure, ObjectExt, Resource, record::Record, some_of},
-    plan::{bundle::Input, options::Options, write::manifest},
+    applier::{context::Context, helm_release::HelmRelease, read::revisions},
+    bundle::{Pairs, Reader},
+    helm::{Capabilities, Helm, Rendered, Target, check_release_name},
+    model::{Failure, ObjectExt, Resource, record::Record, revision::Values, some_of},
+    plan::{
+        bundle::{Bundle, Input},
+        options::Options,
+        record::{
+            helm_import, history,
+            values::{self, Last},
+        },
+        write::manifest,
+    },
 };
 
-/// A chart, and the state of the instance that it is rendered for.
-pub struct Rendering<'a> {
-    helm: &'a Helm,
-    pairs: &'a Pairs,
-    pub release: String,
-    is_upgrade: bool,
+/// Renders the chart, and sets the release's name in `options`.
+pub async fn bundle(
+    context: &Context<'_>,
+    helm: &Helm,
+    pairs: &Pairs,
+    record: Option<&Record>,
+    takeover: Option<&HelmRelease>,
+    options: &mut Options,
+) -> Result<Bundle, Failure> {
+    let mut record = record.cloned().unwrap_or_else(|| context.new_record());
+    let imported = takeover.map_or(&[][..], |takeover| &takeover.revisions);
+    if let Some(takeover) = takeover {
+        helm_import::enter_revisions(&mut record, &takeover.name, imported);
+    }
+    let release = (options.release.clone().or(record.release.clone()))
+        .unwrap_or_else(|| context.id.to_string());
+    check_release_name(&release)
+        .map_err(|cause| Failure::bad_input(format!("{cause}. Name one with --release")))?;
+    let render = async |reused: Option<&Values>| {
+        let target = Target {
+            release: &release,
+            namespace: &context.namespace,
+            is_upgrade: record.installed,
+            revision: history::next_number(&record),
+            reused,
+        };
+        context
+            .unless_stopped(render(context, helm, &target, pairs))
+            .await
+    };
+    let read_last = revisions::last_values(context, &record, imported);
+    let builds_on_the_last = helm.chart.request().builds_on_the_last();
+    let (mut input, last);
+    if builds_on_the_last {
+        last = read_last.await?;
+        input = render(last.stored()).await?;
+    } else {
+        (input, last) = futures::try_join!(render(None), read_last)?;
+    }
+
+    let lacks_values = builds_on_the_last && last == Last::Unknown;
+    let has_new_values = !lacks_values
+        && (input
+            .release
+            .iter()
+            .any(|own| own.values.as_ref() != last.stored())
+            || values::source(&record).is_none_or(|info| info.chart != input.chart));
+    input.marks = Some(release.clone());
+    if lacks_values {
+        values::leave_unknown(&mut input, &record);
+    }
+    options.release = Some(release);
+    Ok(Bundle {
+        lacks_values,
+        has_new_values,
+        ..Bundle::resolve(input, &record, &context.catalog, options)
+    })
+}
+
+/// With look-ups, unless the chart cannot be rendered before its own CRDs are installed. Such a
+/// render has absent CRDs, so it is only checked or shown, never applied.
+async fn render(
+    context: &Context<'_>,
+    helm: &Helm,
+    target: &Target<'_>,
+    pairs: &Pairs,
+) -> Result<Input, Failure> {
+    let (rendered, how) = match helm.render(target, capabilities(context, &[], true)).await {
+        Ok(rendered) => (rendered, "without their kinds"),
+        Err(failure) => (
+            client_side(context, helm, target).await.ok_or(failure)?,
+            "client-side, without look-ups",
+        ),
+    };
+    (rendered.warnings.iter()).for_each(|warning| context.warn(warning));
+    let absent = some_of(absent_crds(context, &rendered));
+    if context.is_preview() && !absent.is_empty() {
+        context.warn(format!(
+            "the chart's CRDs are not installed yet ({absent}), so it was rendered {how}: an apply installs them first, and its objects may differ"
+        ));
+    }
+    rendered_input(rendered, pairs)
+}
+
+async fn client_side(context: &Context<'_>, helm: &Helm, target: &Target<'_>) -> Option<Rendered> {
+    let (shown, mut reader) = (helm.crds().await.ok()?, Reader::default());
+    reader.read("crds", shown.as_bytes());
+    let (crds, _) = reader.finish_packed();
+    let own: Vec<_> = (crds.iter())
+        .flat_map(|crd| manifest::defined_by(&crd.object))
+        .collect();
+    own.first()?;
+    let capabilities = capabilities(context, &own, false).await.ok()?;
+    let rendered = helm
+        .render_client_side(target, &capabilities, &shown)
+        .await
+        .ok()?;
+    let has_absent = absent_crds(context, &rendered).next().is_some();
+    has_absent.then_some(rendered)
+}
+
+/// The cluster's, and the kinds in `coming`.
+async fn capabilities(
+    context: &Context<'_>,
+    coming: &[Resource],
+    has_lookups: bool,
+) -> Result<Capabilities, Failure> {
+    let version = context
+        .cluster
+        .get_path("/version".into(), "application/json");
+    let version: Value = version.await?.parse()?;
+    let resources = context.catalog.all().map(AsRef::as_ref).chain(coming);
+    let names = |own: &Resource| {
+        let with_kind = format!("{}/{}", own.api_version, own.kind.kind);
+        [own.api_version.clone(), with_kind]
+    };
+    Ok(Capabilities {
+        kubernetes: version.text("/gitVersion").to_owned(),
+        api_versions: resources.flat_map(names).collect(),
+        has_lookups,
+    })
 }
 
 /// The names of those in `crds/` whose kind the cluster lacks.
-fn absent_crds<'a>(context: &'a Context<'_>, input: &'a Input) -> impl Iterator<Item = &'a str> {
-    let objects = input.manifests.iter().map(|manifest| &manifest.object);
-    objects
-        .filter(|object| input.shared_crds.contains(object.head().name()))
+fn absent_crds<'a>(
+    context: &'a Context<'_>,
+    rendered: &'a Rendered,
+) -> impl Iterator<Item = &'a str> {
+    let crds = rendered.manifests[..rendered.crd_count].iter();
+    crds.map(|manifest| &manifest.object)
         .filter(|crd| {
             let is_absent = |own: &Resource| context.catalog.preferred(&own.kind).is_err();
             manifest::defined_by(crd).iter().any(is_absent)
         })
         .map(|crd| crd.head().name())
-}
-
-impl<'a> Rendering<'a> {
-    pub fn new(
-        context: &Context<'_>,
-        helm: &'a Helm,
-        pairs: &'a Pairs,
-        record: Option<&Record>,
-        is_takeover: bool,
-        options: &Options,
-    ) -> Result<Self, Failure> {
-        let last = record.and_then(|record| record.release.clone());
-        let release = (options.release.clone().or(last)).unwrap_or_else(|| context.id.to_string());
-        check_release_name(&release)
-            .map_err(|cause| Failure::bad_input(format!("{cause}. Name one with --release")))?;
-        Ok(Self {
-            helm,
-            pairs,
-            release,
-            is_upgrade: is_takeover || record.is_some_and(|record| record.installed),
-        })
-    }
-
-    /// With look-ups, unless the chart cannot be rendered before its own CRDs are installed. Such a
-    /// render has absent CRDs, so it is only checked or shown, never applied.
-    pub async fn input(&self, context: &Context<'_>) -> Result<Input, Failure> {
-        let (input, is_client_side) = match self.render(context, &Reach::Cluster).await {
-            Ok(input) => (input, false),
-            Err(failure) => (self.client_side(context).await.ok_or(failure)?, true),
-        };
-        let absent = some_of(absent_crds(context, &input));
-        if context.is_preview() && !absent.is_empty() {
-            let how = match is_client_side {
-                true => "client-side, without look-ups",
-                false => "without their kinds",
-            };
-            context.warn(format!(
-                "the chart's CRDs are not installed yet ({absent}), so it was rendered {how}: an apply installs them first, and its objects may differ"
-            ));
-        }
-        Ok(input)
-    }
-
-    async fn client_side(&self, context: &Context<'_>) -> Option<Input> {
-        let crds = context.unless_stopped(self.helm.crds()).await.ok()?;
-        let own: Vec<_> = (crds.iter())
-            .flat_map(|crd| manifest::defined_by(&crd.object))
-            .collect();
-        own.first()?;
-        let version = context
-            .cluster
-            .get_path("/version".into(), "application/json");
-        let version: serde_json::Value = version.await.ok()?.parse().ok()?;
-        let resources = context.catalog.all().map(AsRef::as_ref).chain(&own);
-        let names = |own: &Resource| {
-            let with_kind = format!("{}/{}", own.api_version, own.kind.kind);
-            [own.api_version.clone(), with_kind]
-        };
-        let api_versions: Vec<_> = resources.flat_map(names).collect();
-        let reach = Reach::Client {
-            kubernetes: version.text("/gitVersion"),
-            api_versions: &api_versions,
-        };
-        let input = self.render(context, &reach).await.ok()?;
-        let has_absent = absent_crds(context, &input).next().is_some();
-        has_absent.then_some(input)
-    }
-
-    pub async fn render(&self, context: &Context<'_>, reach: &Reach<'_>) -> Result<Input, Failure> {
-        let target = Target {
-            release: &self.release,
-            namespace: &context.namespace,
-            is_upgrade: self.is_upgrade,
-        };
-        let title = self.helm.title();
-        let both = async {
-            let (rendered, title) = futures::join!(self.helm.render(&target, reach), title);
-            Ok((rendered?, title?))
-        };
-        let (rendered, chart) = context.unless_stopped(both).await?;
-        (rendered.warnings.iter()).for_each(|warning| context.warn(warning));
-        Ok(Input {
-            chart,
-            ..rendered_input(rendered, self.pairs)?
-        })
-    }
 }
 
 /// What a program rendered, as the input of a run.
@@ -126,7 +168,9 @@ pub fn rendered_input(mut rendered: Rendered, pairs: &Pairs) -> Result<Input, Fa
     Ok(Input {
         manifests: rendered.manifests,
         problems: rendered.problems,
-        shared_crds: rendered.crds,
+        crd_count: rendered.crd_count,
+        chart: rendered.chart,
+        release: rendered.release,
         ..Input::default()
     })
 }

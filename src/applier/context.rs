@@ -1,6 +1,6 @@
 //! What a run works with, and how it is heard and stopped.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 
@@ -38,6 +38,8 @@ pub enum Notice<'a> {
     /// What is awaited has a new trouble.
     Trouble(&'a str),
     Warning(&'a str),
+    /// A chart's `NOTES.txt`, once its run has succeeded.
+    Notes(&'a str),
 }
 
 #[derive(Clone)]
@@ -47,9 +49,13 @@ pub struct Context<'a> {
     pub settings: Settings,
     /// Whether the webhook is installed.
     pub is_installed: bool,
+    /// Whether Helm's variables point where this run goes. Only a chart's run asks.
+    pub helm_variables: Result<(), Failure>,
     pub id: InstanceId,
     /// The record's.
     pub namespace: String,
+    /// The record or its absence, if that was read while connecting. Only the first plan uses it.
+    pub first_read: Option<Arc<Option<Stored>>>,
     pub mode: Mode,
     /// For each wait: the lock, readiness, a removal.
     pub timeout: Duration,

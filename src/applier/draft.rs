@@ -75,7 +75,11 @@ pub async fn prepare(
     goal: &mut Goal,
     options: &Options,
 ) -> Result<Draft, Failure> {
-    prepare_from(context, goal, options, context.load().await?).await
+    let stored = match context.first_read.as_deref() {
+        Some(stored) => stored.clone(),
+        None => context.load().await?,
+    };
+    prepare_from(context, goal, options, stored).await
 }
 
 pub async fn prepare_from(
@@ -117,7 +121,12 @@ pub async fn prepare_from(
                 context.catalog.clone(),
                 &options
             ),
-            revisions::read_all(context, &instance.record, needed, import.as_deref()),
+            revisions::read_all(
+                context,
+                &instance.record,
+                needed,
+                import.as_ref().map_or(&[], |import| &import.revisions)
+            ),
             read_for_digest(context, &bundle, &instance, stored_record, &options),
         );
         Ok((snapshot?, revisions, for_digest))

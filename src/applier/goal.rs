@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::{
-    applier::{chart::Rendering, context::Context, helm_release::HelmRelease, read::revisions},
+    applier::{chart, context::Context, helm_release::HelmRelease, read::revisions},
     bundle::Pairs,
     cluster::Cluster,
     helm::Helm,
@@ -20,7 +20,7 @@ use crate::{
 };
 
 pub enum Source {
-    Manifests(Input),
+    Manifests(Box<Input>),
     /// Manifests that were resolved for an earlier plan of this run.
     Resolved(Arc<Bundle>),
     /// With what `--labels` and `--annotations` add.
@@ -59,6 +59,13 @@ impl Goal {
             is_stored: true,
             ..options.clone()
         };
+        let is_helms = matches!(
+            self,
+            Self::Apply(Source::Chart(..), _) | Self::Apply(_, Some(_))
+        ) || record.is_some_and(|record| record.release.is_some());
+        if is_helms && options.command != Command::Gc {
+            context.helm_variables.clone()?;
+        }
         let needed = || record.ok_or_else(|| record::absent(&context.namespace, &context.id));
         let info = match self {
             Self::Apply(source, from_helm) => {
@@ -93,11 +100,15 @@ impl Goal {
             _ => {}
         }
         options.owner_references = needed()?.owner_references;
-        Ok(resolve(
-            context,
-            revisions::input(context, needed()?, info).await?,
-            options,
-        ))
+        let mut input = revisions::input(context, needed()?, info).await?;
+        // A chart's revision from before Helm's marks were written must not take them away.
+        if matches!(self, Self::Rollback(_))
+            && input.release.is_none()
+            && !info.chart.title.is_empty()
+        {
+            input.marks = needed()?.reserved_release.clone();
+        }
+        Ok(resolve(context, input, options))
     }
 }
 
@@ -119,9 +130,8 @@ impl Source {
         mut options: Options,
     ) -> Result<Request, Failure> {
         options.release = options.release.or(from_helm.map(str::to_owned));
-        let has_values = !matches!(self, Self::Chart(helm, _) if !helm.chart.has_values());
         let release = match from_helm {
-            Some(name) => HelmRelease::read(context, name, record, has_values, &options).await?,
+            Some(name) => HelmRelease::read(context, name, record, &options).await?,
             None => None,
         };
         let request = match self {
@@ -131,15 +141,18 @@ impl Source {
                 release: None,
             },
             Self::Manifests(input) => {
-                let request = resolve(context, std::mem::take(input), options);
+                let request = resolve(context, *std::mem::take(input), options);
                 *self = Self::Resolved(request.bundle.clone());
                 request
             }
             Self::Chart(helm, pairs) => {
-                let chart =
-                    Rendering::new(context, helm, pairs, record, release.is_some(), &options)?;
-                options.release = Some(chart.release.clone());
-                resolve(context, chart.input(context).await?, options)
+                let bundle =
+                    chart::bundle(context, helm, pairs, record, release.as_ref(), &mut options);
+                Request {
+                    bundle: Arc::new(bundle.await?),
+                    options,
+                    release: None,
+                }
             }
         };
         Ok(Request { release, ..request })

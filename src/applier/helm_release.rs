@@ -1,7 +1,10 @@
 //! The requests of `--from-helm`: reading the release, marking its objects, and retiring it. Each can
 //! be repeated, so a run that was killed is finished by the next.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -10,19 +13,23 @@ use serde_json::json;
 use crate::{
     applier::{context::Context, descendants, read::lookup},
     cluster::{MAX_IN_FLIGHT, Patch, Write},
-    helm::{Release, Storage},
+    helm::{HelmRevision, RETIRED_BY, Storage, check_release_name},
     model::{
         Failure, Live, ObjectExt, ObjectKey, Reason, Stub,
         names::{MOVE_MANAGER, RECORD_ANNOTATION},
-        printable,
         record::{Entry, Outcome, Record},
         revision::{Revision, RevisionInfo},
+        some_of,
     },
     plan::{
         bundle::{Bundle, Input},
         needs,
         options::{Command, Options},
-        record::{helm_import::HelmImport, history, instance::Instance},
+        record::{
+            helm_import::{self, HelmImport},
+            history,
+            instance::Instance,
+        },
     },
     tag,
 };
@@ -32,12 +39,12 @@ const MOST_ATTEMPTS: usize = 10;
 
 /// A release that Helm still has.
 pub struct HelmRelease {
-    name: String,
+    pub name: String,
     storage: Storage,
-    /// The revision that Helm would upgrade from, without its manifests.
-    current: Release,
-    /// The manifests of that revision, and then of those that failed since.
+    /// The manifests of the revision that Helm would upgrade from, and then of those that failed since.
     bundles: Vec<Bundle>,
+    /// Helm's revisions that the history lacks, oldest first.
+    pub revisions: Arc<[(RevisionInfo, Revision)]>,
 }
 
 impl HelmRelease {
@@ -46,11 +53,9 @@ impl HelmRelease {
         context: &Context<'_>,
         name: &str,
         record: Option<&Record>,
-        has_values: bool,
         options: &Options,
     ) -> Result<Option<Self>, Failure> {
-        let read =
-            context.unless_stopped(Self::try_read(context, name, record, has_values, options));
+        let read = context.unless_stopped(Self::try_read(context, name, record, options));
         let about = format!("the Helm release {}/{name}", context.namespace);
         read.await
             .map_err(|failure| failure.about(about).before_any_write())
@@ -60,63 +65,63 @@ impl HelmRelease {
         context: &Context<'_>,
         name: &str,
         record: Option<&Record>,
-        has_values: bool,
         options: &Options,
     ) -> Result<Option<Self>, Failure> {
         let (cluster, namespace) = (&context.cluster, &context.namespace);
         let storage = Storage::list(cluster, namespace, name).await?;
         if storage.is_empty() {
             let is_own = storage
-                .retired_by
+                .retired
                 .iter()
-                .any(|by| by == context.id.as_str());
-            let cause = match storage.retired_by.first() {
+                .any(|(_, by)| by == context.id.as_str());
+            let cause = match storage.retired.first() {
                 None => format!("there is none: see `helm list -n {namespace}`"),
                 Some(_) if is_own && record.is_some() => return Ok(None),
-                Some(by) => format!("the instance {by} has retired it: apply without --from-helm"),
+                Some((_, by)) => {
+                    format!("the instance {by} has retired it: apply without --from-helm")
+                }
             };
             return Err(Failure::new(Reason::NotFound, cause));
         }
-        let mut releases = storage.read(cluster).await?;
-        let resolve = |release: &mut Release| {
-            let input = Input {
-                manifests: std::mem::take(&mut release.manifests),
-                ..Input::default()
-            };
-            let (record, options) = (context.new_record(), Options::of(Command::Apply));
-            Bundle::resolve(input, &record, &context.catalog, &options)
+        let record = record.cloned().unwrap_or_else(|| context.new_record());
+        let rights = async {
+            if options.is_diff {
+                return Ok(());
+            }
+            storage.check_rights(cluster, &context.id).await
         };
-        let bundles = releases.iter_mut().map(resolve).collect();
-        let current = releases.swap_remove(0);
-        if current.namespace != *namespace {
-            return Err(Failure::bad_input(format!(
-                "it is stored here but installed in the namespace {}, so a controller such as Flux's manages it: remove it there, keeping its objects, and use --adopt",
-                printable(&current.namespace)
-            )));
-        } else if options.rollback_on_failure
-            && !current.is_deployed
-            && record.is_none_or(|record| record.last_good_revision().is_none())
-        {
-            return Err(Failure::bad_input(
-                "it has never succeeded, so --rollback-on-failure has no revision to return to: leave it out",
-            ));
-        } else if options.history == Some(0) {
-            return Err(Failure::bad_input(
-                "its manifest must be stored as a revision: leave out --history 0",
-            ));
-        } else if current.has_values && !has_values {
-            return Err(Failure::bad_input(format!(
-                "it has values that Helm would reuse, and none are given: save them with `helm get values {name} -n {namespace} -o yaml > values.yaml`, and add --values values.yaml"
-            )));
+        // The run's own revision takes one place.
+        let places = history::limit(&record, options).saturating_sub(1);
+        let (current, earlier, rights) = futures::join!(
+            storage.read_current(cluster),
+            storage.read_earlier(cluster, places),
+            rights
+        );
+        let current = current?;
+        if let Some(first) = current.first() {
+            helm_import::check(&first.namespace, first.is_deployed, &record, options)?;
         }
-        if !options.is_diff {
-            storage.check_rights(cluster, &context.id).await?;
+        rights?;
+        let (mut revisions, mut bundles) = (Vec::new(), Vec::new());
+        for read in earlier {
+            match read {
+                Ok(revision) => revisions.push(convert(context, name, revision, &record).0),
+                Err(failure) if failure.is_outage() => return Err(failure),
+                Err(failure) => {
+                    context.warn(format!("an earlier revision is not imported: {failure}"))
+                }
+            }
+        }
+        for revision in current {
+            let (revision, bundle) = convert(context, name, revision, &record);
+            revisions.push(revision);
+            bundles.push(bundle);
         }
         Ok(Some(Self {
             name: name.to_owned(),
             storage,
-            current,
             bundles,
+            revisions: helm_import::new_revisions(revisions, &record).into(),
         }))
     }
 
@@ -129,31 +134,7 @@ impl HelmRelease {
     ) -> Result<HelmImport, Failure> {
         let live = context.unless_stopped(self.live(context, bundle)).await?;
         let mut import = HelmImport::of(&self.name, &self.bundles, bundle, &live, record);
-        let manifests = self.bundles[0].plain.iter().chain(&self.bundles[0].hooks);
-        let content = Revision {
-            manifests: manifests.map(|wanted| wanted.manifest.clone()).collect(),
-            spared: Vec::new(),
-        };
-        let current = &self.current;
-        let info = RevisionInfo {
-            revision: current.number,
-            outcome: if current.is_deployed {
-                Outcome::Succeeded
-            } else {
-                Outcome::Failed
-            },
-            by: String::new(),
-            time: current.time.unwrap_or(Timestamp::UNIX_EPOCH),
-            chart: current.chart.clone(),
-            note: format!("Helm release {}, revision {}", self.name, current.number),
-            rollback_to: None,
-            pieces: 0,
-        };
-        import.add_revision(
-            info,
-            history::without_far_secrets(content, &record.namespace),
-            record,
-        );
+        import.revisions = self.revisions.clone();
         Ok(import)
     }
 
@@ -213,6 +194,76 @@ impl HelmRelease {
             found.extend(live.map(|live| (key, live)));
         }
         Ok(found)
+    }
+}
+
+/// One of Helm's revisions as earmark stores it, and as a bundle.
+fn convert(
+    context: &Context<'_>,
+    name: &str,
+    helms: HelmRevision,
+    record: &Record,
+) -> ((RevisionInfo, Revision), Bundle) {
+    let input = Input {
+        manifests: helms.manifests,
+        release: Some(helms.release),
+        marks: Some(name.to_owned()),
+        ..Input::default()
+    };
+    let bundle = Bundle::resolve(
+        input,
+        record,
+        &context.catalog,
+        &Options::of(Command::Apply),
+    );
+    let wanted = bundle.plain.iter().chain(&bundle.hooks);
+    let content = Revision {
+        manifests: wanted.map(|wanted| wanted.manifest.clone()).collect(),
+        spared: Vec::new(),
+        release: bundle.release.clone(),
+    };
+    let info = RevisionInfo {
+        revision: helms.number,
+        outcome: if helms.has_succeeded {
+            Outcome::Succeeded
+        } else {
+            Outcome::Failed
+        },
+        by: String::new(),
+        time: helms.time.unwrap_or(Timestamp::UNIX_EPOCH),
+        chart: helms.chart,
+        note: format!("Helm release {name}, revision {}", helms.number),
+        rollback_to: None,
+        pieces: 0,
+    };
+    (
+        (
+            info,
+            history::without_far_secrets(content, &record.namespace),
+        ),
+        bundle,
+    )
+}
+
+/// After a delete: Helm cannot use the release's name while its retired Secrets exist.
+pub async fn name_retired_secrets(context: &Context<'_>, record: &Record) {
+    let (id, namespace) = (&record.instance, &record.namespace);
+    let Some(release) = record
+        .from_helm
+        .as_deref()
+        .filter(|name| check_release_name(name).is_ok())
+    else {
+        return;
+    };
+    let Ok(storage) = Storage::list(&context.cluster, namespace, release).await else {
+        return;
+    };
+    let own = storage.retired.iter().filter(|(_, by)| by == id.as_str());
+    let names = some_of(own.map(|(name, _)| name));
+    if !names.is_empty() {
+        context.warn(format!(
+            "left the retired Secrets of the Helm release {release}, which keep Helm from installing that name: {names}. `kubectl delete secret -n {namespace} -l {RETIRED_BY}={id}` removes them"
+        ));
     }
 }
 

@@ -12,12 +12,12 @@ use crate::{
         draft::{self, Draft},
         execute::{executor::Executor, waits},
         goal::Goal,
+        helm_release,
         save::Saver,
         trial,
     },
     model::{Catalog, Failure, ObjectKey, ObjectRef, Reason},
     plan::{
-        digest,
         event::{Action, Change, Event},
         options::{Command, Options},
         write::{manifest, step::Step},
@@ -60,8 +60,12 @@ pub async fn run(
     options: &Options,
     report: &mut Vec<Change>,
 ) -> Result<Summary, Failure> {
-    let draft = draft::prepare(context, goal, options).await?;
+    let mut draft = draft::prepare(context, goal, options).await?;
     if context.is_preview() {
+        // A dry run ends as the run would, while a diff goes on to show every object.
+        if !options.is_diff {
+            trial::check(context, &mut draft).await?;
+        }
         return preview(context, &draft, report).await;
     }
     carry_out(context, goal, options, draft, report).await
@@ -73,9 +77,6 @@ pub async fn preview(
     draft: &Draft,
     report: &mut Vec<Change>,
 ) -> Result<Summary, Failure> {
-    if let (Some(digest), Some(expected)) = (&draft.digest, &draft.options.expect) {
-        digest::check(digest, expected)?;
-    }
     let mut instance = draft.instance.clone();
     // The real run stores a record first, which `--owner-references` then names.
     if draft.options.command.applies() {
@@ -143,6 +144,9 @@ impl Run<'_> {
                 lock.release().await;
             }
             advise(context, &self.draft).await;
+            if outcome.is_ok() {
+                tell_of_helm(context, &self.draft).await;
+            }
             return outcome;
         }
         let cause = format!(
@@ -374,6 +378,19 @@ async fn perform(
     Ended {
         outcome: outcome.map_err(Failure::after_a_write),
         ran_every_stage,
+    }
+}
+
+async fn tell_of_helm(context: &Context<'_>, draft: &Draft) {
+    let notes = draft
+        .bundle
+        .release
+        .as_ref()
+        .map_or("", |release| release.notes.trim());
+    if draft.options.command == Command::Apply && !notes.is_empty() {
+        context.tell(Notice::Notes(notes));
+    } else if draft.options.command.deletes() {
+        helm_release::name_retired_secrets(context, &draft.instance.record).await;
     }
 }
 

@@ -41,9 +41,13 @@ impl<'a> Saver<'a> {
     pub async fn begin(&mut self, instance: &mut Instance) -> Result<(), Failure> {
         let (context, Draft { plan, options, .. }) = (self.context, self.draft);
         instance.begin(plan, options, Timestamp::now());
-        self.has_revision = context
-            .guarded(self.lock, self.save_revisions(&mut instance.record))
-            .await?;
+        let reserved = self.reserve_release();
+        let saves =
+            async { Ok(futures::join!(self.save_revisions(&mut instance.record), reserved).0) };
+        self.has_revision = context.guarded(self.lock, saves).await??;
+        if !self.has_revision && options.command.applies() {
+            history::count_unstored(&mut instance.record, plan);
+        }
         if !plan.vouched.is_empty() {
             let added = vouched::add(&context.cluster, &instance.record, &plan.vouched);
             instance.record.has_vouched |= context.guarded(self.lock, added).await?;
@@ -55,6 +59,20 @@ impl<'a> Saver<'a> {
             self.save_record(instance).await?;
         }
         Ok(())
+    }
+
+    /// Helm would take objects with its marks for its own, so the release's name must be closed to it.
+    async fn reserve_release(&self) {
+        let Draft { plan, instance, .. } = self.draft;
+        let Some(release) = &plan.marks else { return };
+        if (plan.changes || instance.record.reserved_release != plan.marks)
+            && let Err(error) =
+                revision::reserve(&self.context.cluster, &instance.record, release).await
+        {
+            self.context.warn(format!(
+                "nothing keeps Helm from installing {release} over this instance: {error}"
+            ));
+        }
     }
 
     /// Stores Helm's revisions, and the run's own if one is due. Returns whether it stored that.
@@ -71,7 +89,10 @@ impl<'a> Saver<'a> {
             return Ok(false);
         }
         let cluster = &self.context.cluster;
-        let imported = plan.import.iter().flat_map(|import| &import.revisions);
+        let imported = plan
+            .import
+            .iter()
+            .flat_map(|import| import.revisions.iter());
         let mut contents = Vec::new();
         for (info, content) in imported {
             contents.push((info.revision, revision::encode(content)?));
@@ -164,8 +185,9 @@ impl<'a> Saver<'a> {
         if self.lock.is_none() {
             return Ok(());
         }
-        if !instance.record.revisions.is_empty() {
-            history::clear(&mut instance.record);
+        let has_revisions = !instance.record.revisions.is_empty();
+        history::clear(&mut instance.record);
+        if has_revisions {
             self.save_record(instance).await?;
         }
         self.remove_history(&instance.record).await?;

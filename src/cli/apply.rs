@@ -2,7 +2,7 @@ use std::{process::ExitCode, time::Duration};
 
 use super::{
     globals::{Globals, KindArgs, duration},
-    lifecycle::{self, AllowDeleteArgs, HookArgs, Listener, Report, TimeoutArgs},
+    lifecycle::{self, AllowDeleteArgs, HookArgs, JobArgs, Listener, Report, TimeoutArgs},
     output,
     source::SourceArgs,
 };
@@ -35,6 +35,8 @@ pub struct Args {
     /// Wait until everything is ready before pruning
     #[arg(long)]
     wait: bool,
+    #[command(flatten)]
+    jobs: JobArgs,
     /// End the wait once a Pod of the new revision keeps crashing, or cannot be pulled or started
     #[arg(long, requires = "waits")]
     fail_fast: bool,
@@ -113,7 +115,7 @@ impl BundleArgs {
             max_prune: self.max_prune,
             ttl: self.ttl,
             labels: Some(self.source.files.labels()),
-            release: self.source.release.clone(),
+            release: self.source.chart.release.clone(),
             hooks: self.hooks.choice(),
             allow: self.allow.allow(),
             ..Options::of(Command::Apply)
@@ -156,6 +158,7 @@ impl Args {
         });
         let options = Options {
             wait: self.wait || self.rollback_on_failure,
+            waits_for_jobs: self.jobs.wait_for_jobs,
             create_only: self.create_only,
             rollback_on_failure: self.rollback_on_failure,
             history: self.history,

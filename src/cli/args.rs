@@ -1,6 +1,6 @@
 //! The commands. Each has a module with its `Args` and their `run`.
 
-use std::{ffi::OsString, path::Path, process::ExitCode};
+use std::{path::Path, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
 use serde_json::json;
@@ -72,7 +72,7 @@ impl Arguments {
         {
             *program = "kubectl earmark".into();
         }
-        Self::try_parse_from(&words).unwrap_or_else(|error| {
+        Self::try_parse_from(&words).unwrap_or_else(|mut error| {
             if let ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =
                 error.kind()
             {
@@ -80,6 +80,8 @@ impl Arguments {
                 help::grouped(Self::command()).get_matches_from(&words);
             }
             if error.use_stderr() {
+                let words: Vec<_> = words.iter().filter_map(|word| word.to_str()).collect();
+                super::helm_hints::add_to(&mut error, &words);
                 report_bad_usage(&words, &error);
             }
             error.exit()
@@ -128,8 +130,7 @@ impl Arguments {
 
 /// A program that asks for a report gets one here too. The parser has given up, so this goes by the
 /// bare words.
-fn report_bad_usage(words: &[OsString], error: &clap::Error) -> Option<()> {
-    let words: Vec<_> = words.iter().filter_map(|word| word.to_str()).collect();
+fn report_bad_usage(words: &[&str], error: &clap::Error) -> Option<()> {
     let mut commands = words.iter().skip(1);
     let list = match *commands.find(|word| Command::has_subcommand(word))? {
         "apply" | "delete" | "status" | "adopt" | "release" | "audit" => "objects",

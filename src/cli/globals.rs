@@ -103,6 +103,8 @@ pub struct Session {
     pub settings: Settings,
     /// Whether the cluster has stored settings, as it does once the webhook is installed.
     pub is_installed: bool,
+    /// Whether Helm's variables point to this cluster and namespace.
+    pub helm_variables: Result<(), Failure>,
 }
 
 impl Globals {
@@ -172,6 +174,7 @@ impl Globals {
         let session = Session {
             catalog,
             is_installed: stored.is_some(),
+            helm_variables: crate::helm::check_variables(&self.connection()?, &namespace),
             settings: given.over(stored.unwrap_or_default()).resolve(),
             namespace,
             cluster,

@@ -1,5 +1,6 @@
 use std::process::ExitCode;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -9,15 +10,21 @@ use super::{
     table::{self, plain},
 };
 use crate::{
+    bundle::to_yaml,
     cluster::Gaps,
     inspect::history,
-    model::{Failure, InstanceId, ObjectExt, record::Outcome, revision::RevisionInfo},
+    model::{
+        Failure, InstanceId, ObjectExt,
+        record::Outcome,
+        revision::{ChartInfo, RevisionInfo},
+    },
 };
 
 const EXAMPLES: &str = "\
 Examples:
   earmark history shop -n shop
-  earmark history shop -n shop --revision 3";
+  earmark history shop -n shop --revision 3
+  earmark history shop -n shop --values";
 
 /// List an instance's revisions
 #[derive(clap::Args)]
@@ -28,14 +35,39 @@ pub struct Args {
     /// Print this revision's manifests, with Secrets masked
     #[arg(long, value_name = "N")]
     revision: Option<u64>,
-    /// The format of the list, or of the manifests
+    /// Print the chart's values, passwords included: those of --revision, or those that an apply would reuse
+    #[arg(long)]
+    values: bool,
+    /// Print the chart's notes likewise
+    #[arg(long, conflicts_with = "values")]
+    notes: bool,
+    /// The format of the list, the manifests or the values
     #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
     output: Format,
+}
+
+/// A revision, as `list` and `status` name it.
+#[derive(Serialize)]
+pub struct Numbered<'a> {
+    revision: u64,
+    #[serde(flatten)]
+    chart: &'a ChartInfo,
+}
+
+impl<'a> Numbered<'a> {
+    pub fn of(info: &'a RevisionInfo) -> Self {
+        Self {
+            revision: info.revision,
+            chart: &info.chart,
+        }
+    }
 }
 
 enum Found {
     Revisions(Vec<RevisionInfo>),
     Manifests(Vec<Value>),
+    Values(Value),
+    Notes(String),
 }
 
 impl Args {
@@ -50,6 +82,20 @@ impl Args {
                 output::manifests(format, manifests);
                 Ok(ExitCode::SUCCESS)
             }
+            Ok(Found::Values(values)) => {
+                let text = match self.output {
+                    Format::Json => format!("{values:#}\n"),
+                    Format::Text | Format::Yaml => to_yaml(&values),
+                };
+                output::data(text.as_bytes());
+                Ok(ExitCode::SUCCESS)
+            }
+            Ok(Found::Notes(notes)) => {
+                notes
+                    .lines()
+                    .for_each(|line| output::verbatim(&[(Colour::Plain, line)]));
+                Ok(ExitCode::SUCCESS)
+            }
             Err(failure) => ending::fail(self.output, self.document(&[]), failure),
         }
     }
@@ -57,6 +103,15 @@ impl Args {
     async fn read(&self, globals: &Globals) -> Result<Found, Failure> {
         let cluster = globals.cluster().await?;
         let record = history::record(&cluster, &globals.namespace(&cluster), &self.id).await?;
+        if self.values || self.notes {
+            let (values, notes) =
+                history::values_and_notes(&cluster, &record, self.revision).await?;
+            return Ok(if self.values {
+                Found::Values(values)
+            } else {
+                Found::Notes(notes)
+            });
+        }
         Ok(match self.revision {
             Some(number) => Found::Manifests(history::manifests(&cluster, &record, number).await?),
             None => Found::Revisions(record.revisions),
@@ -103,10 +158,21 @@ fn print(revisions: &[RevisionInfo]) {
             (colour, outcome.to_owned()),
             plain(format!("{:.0}", info.time)),
             plain(&info.by),
-            plain(&info.chart),
+            plain(&info.chart.title),
+            plain(&info.chart.app_version),
+            plain(&info.chart.digest),
             plain(notes.collect::<Vec<_>>().join(": ")),
         ]
     };
-    let headings = ["REVISION", "OUTCOME", "TIME", "BY", "CHART", "NOTE"];
+    let headings = [
+        "REVISION",
+        "OUTCOME",
+        "TIME",
+        "BY",
+        "CHART",
+        "APP VERSION",
+        "DIGEST",
+        "NOTE",
+    ];
     table::print(headings, &revisions.iter().map(cells).collect::<Vec<_>>());
 }

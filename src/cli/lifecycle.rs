@@ -1,6 +1,6 @@
 //! What the commands that run a plan share: their flags, their signals and their report.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -15,8 +15,10 @@ use super::{
 };
 use crate::{
     applier::{Context, Mode, Notice},
+    cluster::Cluster,
     model::{Failure, InstanceId, ObjectExt, Reason, printable, scrub},
     plan::{Action, AllowDelete, Change, HookChoice},
+    store::record,
 };
 
 const INTERRUPTED: i32 = 130;
@@ -73,6 +75,13 @@ impl HookArgs {
     }
 }
 
+#[derive(clap::Args)]
+pub struct JobArgs {
+    /// With false, a wait leaves out the Jobs that are no hooks, as Helm's does
+    #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value_t = true, num_args = 0..=1, default_missing_value = "true", require_equals = true)]
+    pub wait_for_jobs: bool,
+}
+
 #[derive(clap::Args, Default)]
 pub struct TimeoutArgs {
     /// The longest of any one wait: for the lock, for readiness, for a removal, for an API server that is away
@@ -94,7 +103,14 @@ impl TimeoutArgs {
         mode: Mode,
         listener: Listener<'a>,
     ) -> Result<Context<'a>, Failure> {
-        Ok(self.context_in(&globals.session().await?, id, mode, listener))
+        let load =
+            async |cluster: &Cluster, namespace: &str| record::load(cluster, namespace, id).await;
+        let (session, stored) = globals.session_and(load).await?;
+        Ok(Context {
+            // After a failure the run reads it again, and outlasts an outage.
+            first_read: stored.ok().map(Arc::new),
+            ..self.context_in(&session, id, mode, listener)
+        })
     }
 
     pub fn context_in<'a>(
@@ -115,6 +131,8 @@ impl TimeoutArgs {
             catalog: session.catalog.clone(),
             settings: session.settings.clone(),
             is_installed: session.is_installed,
+            helm_variables: session.helm_variables.clone(),
+            first_read: None,
             id: id.clone(),
             namespace: session.namespace.clone(),
             mode,
@@ -187,6 +205,12 @@ impl Report {
             Notice::Warning(text) => {
                 output::warning(text);
                 remark("warning", text);
+            }
+            Notice::Notes(text) => {
+                // A value that spans lines is known only as a whole.
+                scrub::text(text)
+                    .lines()
+                    .for_each(|line| output::note(&printable(&line.replace('\t', "    "))));
             }
             Notice::Difference(..) => {}
         }

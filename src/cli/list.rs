@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::{
     ending,
     globals::Globals,
+    history::Numbered,
     output::{self, Colour, Format},
     status::{health_cell, outcome_of},
     table::{self, plain},
@@ -63,6 +64,8 @@ struct Instance<'a> {
     updated_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     expires_at: Option<Timestamp>,
+    #[serde(flatten)]
+    revision: Option<Numbered<'a>>,
     health: State,
     #[serde(skip_serializing_if = "Option::is_none")]
     last_operation: Option<&'a Operation>,
@@ -123,6 +126,7 @@ fn instance(summary: &Summary) -> Instance<'_> {
         created_at: summary.created_at,
         updated_at: summary.updated_at,
         expires_at: summary.expires_at,
+        revision: summary.last_revision.as_ref().map(Numbered::of),
         health: summary.health,
         last_operation: summary.last_operation.as_ref(),
         message: summary.failure.as_ref().map(|failure| &*failure.message),
@@ -133,6 +137,8 @@ fn instance(summary: &Summary) -> Instance<'_> {
 fn print(summaries: &[Summary]) {
     let time = |at: Option<Timestamp>| plain(at.map_or("-".into(), |at| format!("{at:.0}")));
     let cells = |summary: &Summary| {
+        let revision = summary.last_revision.as_ref();
+        let chart = revision.map(|info| info.chart.clone()).unwrap_or_default();
         [
             plain(&summary.instance),
             plain(if summary.namespace.is_empty() {
@@ -155,6 +161,13 @@ fn print(summaries: &[Summary]) {
                 (None, None) if summary.release_gone => (Colour::Yellow, "release gone".into()),
                 (None, None) => (Colour::Dim, "no record".into()),
             },
+            plain(
+                revision
+                    .map(|info| info.revision.to_string())
+                    .unwrap_or_default(),
+            ),
+            plain(chart.title),
+            plain(chart.app_version),
         ]
     };
     table::print(
@@ -166,6 +179,9 @@ fn print(summaries: &[Summary]) {
             "UPDATED",
             "EXPIRES",
             "LAST RUN",
+            "REVISION",
+            "CHART",
+            "APP VERSION",
         ],
         &summaries.iter().map(cells).collect::<Vec<_>>(),
     );

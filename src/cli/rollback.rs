@@ -4,13 +4,13 @@ use std::process::ExitCode;
 
 use super::{
     globals::Globals,
-    lifecycle::{self, HookArgs, Report, TimeoutArgs},
+    lifecycle::{self, HookArgs, JobArgs, Report, TimeoutArgs},
     output,
 };
 use crate::{
     applier::{self, Goal, Notice},
     model::InstanceId,
-    plan::{AllowDelete, Change, Command, HookChoice, Options, PruneLimit},
+    plan::{AllowDelete, Change, Command, Options, PruneLimit},
 };
 
 /// Go back to an earlier revision
@@ -27,6 +27,8 @@ pub struct Rollback {
     /// Wait until everything is ready before pruning
     #[arg(long)]
     wait: bool,
+    #[command(flatten)]
+    jobs: JobArgs,
     /// End the wait once a Pod of the new revision keeps crashing, or cannot be pulled or started
     #[arg(long, requires = "wait")]
     fail_fast: bool,
@@ -60,9 +62,6 @@ pub struct Rollback {
 pub struct Test {
     /// The instance's ID
     id: InstanceId,
-    /// Run no hooks
-    #[arg(long, hide = true)]
-    no_hooks: bool,
     #[command(flatten)]
     run: RunArgs,
 }
@@ -111,6 +110,7 @@ impl Rollback {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         let options = Options {
             wait: self.wait,
+            waits_for_jobs: self.jobs.wait_for_jobs,
             recreate: self.recreate,
             revert_edits: self.revert_edits,
             max_prune: self.max_prune,
@@ -134,11 +134,6 @@ impl Rollback {
 impl Test {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         let options = Options {
-            hooks: if self.no_hooks {
-                HookChoice::Never
-            } else {
-                HookChoice::AsNeeded
-            },
             trusts_revision: self.run.trust_revision,
             ..Options::of(Command::Test)
         };

@@ -10,7 +10,7 @@ use crate::{bundle::Reader, model::Failure};
 pub async fn kustomize(folder: &Path) -> Result<Rendered, Failure> {
     for (name, verb) in [("kubectl", "kustomize"), ("kustomize", "build")] {
         let mut command = Command::new(name);
-        if let Some(printed) = program::run(command.args([verb, "--"]).arg(folder)).await? {
+        if let Some(printed) = program::run(command.args([verb, "--"]).arg(folder), None).await? {
             let mut reader = Reader::default();
             reader.read(&format!("{} (rendered)", folder.display()), &printed.stdout);
             return Ok(Rendered::of(reader, printed.warnings));

@@ -1,7 +1,8 @@
 //! Helm, from the outside: its program renders charts, and its Secrets hold releases.
 //!
-//! `chart` is the command line for a chart, and `render` runs it. `release` reads what Helm stored,
-//! and `storage` fetches and retires it. `kustomize` is the other program that makes manifests.
+//! `chart` is the command line for a chart, `render` runs it, and `sources` splits what it prints.
+//! `release` reads a release, and `storage` fetches and retires its Secrets. `variables` checks where
+//! Helm's environment points. `kustomize` is the other program that makes manifests.
 
 mod chart;
 mod kustomize;
@@ -9,10 +10,13 @@ mod pipes;
 mod program;
 mod release;
 mod render;
+mod sources;
 mod storage;
+mod variables;
 
-pub use chart::{Chart, Reach, Target, check_release_name};
+pub use chart::{Capabilities, Chart, Target, check_release_name};
 pub use kustomize::kustomize;
-pub use release::Release;
+pub use release::HelmRevision;
 pub use render::{Helm, Rendered};
-pub use storage::Storage;
+pub use storage::{RETIRED_BY, Storage};
+pub use variables::check_variables;

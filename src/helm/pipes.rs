@@ -7,21 +7,45 @@ use std::{
     os::unix::fs::FileTypeExt,
 };
 
-use super::Chart;
+use super::{Chart, chart::STDIN};
 use crate::{model::Failure, private_folder::PrivateFolder};
+
+const COPY_PREFIX: &str = "piped-values-";
+
+fn is_piped(path: &str) -> bool {
+    path == "-"
+        || fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo())
+        || path == STDIN
+}
+
+pub fn is_copy(path: &str) -> bool {
+    path.rsplit('/')
+        .next()
+        .is_some_and(|name| name.starts_with(COPY_PREFIX))
+}
+
+pub fn has_any(chart: &Chart) -> bool {
+    let pairs = chart.set_file.iter().flat_map(|pairs| pairs.split(','));
+    let files = pairs.filter_map(|pair| Some(pair.split_once('=')?.1));
+    chart
+        .values
+        .iter()
+        .map(String::as_str)
+        .chain(files)
+        .any(is_piped)
+}
 
 /// Copies each such file into `folder`, and makes the chart name the copy.
 pub fn copy(chart: &mut Chart, folder: &mut PrivateFolder) -> Result<(), Failure> {
     let mut count = 0;
     let mut lasting = |path: &str| {
-        let is_pipe = fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo());
-        if path != "-" && !is_pipe {
+        if !is_piped(path) {
             return Ok(path.to_owned());
         }
         count += 1;
-        let name = format!("values-{count}");
+        let name = format!("{COPY_PREFIX}{count}");
         let copy = match path {
-            "-" => folder.add(&name, io::stdin()),
+            "-" | STDIN => folder.add(&name, io::stdin()),
             path => File::open(path).and_then(|pipe| folder.add(&name, pipe)),
         };
         copy.map(|copy| copy.to_string_lossy().into_owned())

@@ -2,7 +2,7 @@
 
 use std::{io, process::Stdio};
 
-use tokio::process::Command;
+use tokio::{io::AsyncWriteExt, process::Command};
 
 use crate::model::{Failure, printable};
 
@@ -13,11 +13,26 @@ pub struct Printed {
 }
 
 /// `None` if the program is not installed. If it fails, its own words are the message.
-pub async fn run(command: &mut Command) -> Result<Option<Printed>, Failure> {
+pub async fn run(command: &mut Command, input: Option<&str>) -> Result<Option<Printed>, Failure> {
     let program = command.as_std().get_program().display().to_string();
-    // A credential plugin may ask a question.
-    command.stdin(Stdio::inherit()).kill_on_drop(true);
-    let output = match command.output().await {
+    // Without input, a credential plugin may ask a question.
+    let stdin = input.map_or_else(Stdio::inherit, |_| Stdio::piped());
+    command
+        .stdin(stdin)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let output = async {
+        let mut child = command.kill_on_drop(true).spawn()?;
+        let pipe = child.stdin.take();
+        let feed = async {
+            if let (Some(mut pipe), Some(input)) = (pipe, input) {
+                // A program that ends without reading it says why.
+                let _ = pipe.write_all(input.as_bytes()).await;
+            }
+        };
+        futures::join!(feed, child.wait_with_output()).1
+    };
+    let output = match output.await {
         Ok(output) => output,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(error) => return Err(Failure::bad_input(format!("cannot run {program}: {error}"))),

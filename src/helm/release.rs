@@ -1,93 +1,177 @@
-//! What Helm's Secrets say of a release. Each holds one revision, and has its number and status as
-//! labels. No I/O.
+//! A release as Helm prints it, and as its Secrets hold it. Each Secret holds one revision, and has
+//! its number and status as labels. No I/O.
 
-use std::io::{BufReader, Read};
-
-use base64::{prelude::BASE64_STANDARD, read::DecoderReader};
-use flate2::read::GzDecoder;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use super::render::ChartMetadata;
+use super::sources::{self, Source};
 use crate::{
     bundle::Reader,
-    model::{Failure, Manifest, Metadata, Packed},
+    model::{
+        Failure, Manifest, Metadata, Packed,
+        revision::{ChartInfo, Release, Values},
+    },
+    tag,
 };
 
-const LARGEST_RELEASE: u64 = 256 << 20;
-
-/// One revision. Of its values, only their existence is read.
-pub struct Release {
+/// One revision that Helm stored.
+pub struct HelmRevision {
     pub number: u64,
     pub namespace: String,
     pub is_deployed: bool,
+    pub has_succeeded: bool,
     pub time: Option<Timestamp>,
-    /// The chart's name and version.
-    pub chart: String,
-    pub has_values: bool,
+    pub chart: ChartInfo,
+    pub release: Release,
     /// With the hooks.
     pub manifests: Vec<Manifest<Packed>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Stored {
+pub(super) struct ReleaseJson {
     version: u64,
     namespace: String,
     info: Info,
-    chart: StoredChart,
-    config: Option<std::collections::HashMap<String, IgnoredAny>>,
+    chart: ChartJson,
+    config: Option<Map<String, Value>>,
     manifest: String,
-    hooks: Option<Vec<StoredHook>>,
+    hooks: Option<Vec<Hook>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Info {
     status: String,
+    description: String,
     last_deployed: String,
+    notes: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct StoredChart {
+struct ChartJson {
     metadata: ChartMetadata,
+    values: Value,
+    files: Option<Vec<File>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ChartMetadata {
+    name: String,
+    version: String,
+    app_version: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct StoredHook {
+struct File {
+    name: String,
+    /// In base64.
+    data: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Hook {
+    path: String,
     manifest: String,
 }
 
-impl Release {
-    /// `stored` is the Secret's `data.release`: JSON in gzip in base64, twice.
+impl ReleaseJson {
+    /// The manifests, and then the hooks.
+    pub fn sources(&self) -> Vec<Source<'_>> {
+        let mut sources = sources::split(&self.manifest);
+        for Hook {
+            path,
+            manifest: text,
+        } in self.hooks.iter().flatten()
+        {
+            sources.push(Source { path, text });
+        }
+        sources
+    }
+
+    /// The path and text of each manifest in the chart's own `crds/`. A release lacks its subcharts'.
+    pub fn crd_files(&self) -> Vec<(String, String)> {
+        let is_manifest = |file: &&File| {
+            let name = file.name.to_ascii_lowercase();
+            file.name.starts_with("crds/")
+                && [".yaml", ".yml", ".json"]
+                    .iter()
+                    .any(|end| name.ends_with(end))
+        };
+        let read = |file: &File| {
+            let bytes = BASE64_STANDARD.decode(file.data.as_deref().unwrap_or_default());
+            let text = String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned();
+            (format!("{}/{}", self.chart.metadata.name, file.name), text)
+        };
+        self.chart
+            .files
+            .iter()
+            .flatten()
+            .filter(is_manifest)
+            .map(read)
+            .collect()
+    }
+
+    pub fn chart_info(&self) -> ChartInfo {
+        let metadata = &self.chart.metadata;
+        ChartInfo {
+            title: format!("{}-{}", metadata.name, metadata.version),
+            app_version: metadata.app_version.clone(),
+            digest: String::new(),
+        }
+    }
+
+    pub fn into_release(self) -> Release {
+        Release {
+            values: Some(Values {
+                given: self.config.unwrap_or_default(),
+                defaults: self.chart.values,
+            }),
+            notes: self.info.notes,
+            is_imported: false,
+        }
+    }
+}
+
+impl HelmRevision {
+    /// `stored` is the Secret's `data.release`.
     pub(super) fn decode(stored: &str) -> Result<Self, Failure> {
-        let once = DecoderReader::new(stored.as_bytes(), &BASE64_STANDARD);
-        let json = GzDecoder::new(DecoderReader::new(once, &BASE64_STANDARD));
-        // Not the error's own text, which can quote a value.
-        let stored: Stored = serde_json::from_reader(BufReader::new(json.take(LARGEST_RELEASE)))
-            .map_err(|_| Failure::bad_input("it is damaged, or holds no release of Helm 3 or 4"))?;
-        let (mut reader, name) = (
-            Reader::default(),
-            format!("Helm's revision {}", stored.version),
-        );
-        let hooks = stored.hooks.iter().flatten().map(|hook| &hook.manifest);
-        for text in [&stored.manifest].into_iter().chain(hooks) {
-            // A hook is stored without its last line break, which a block of text may need.
-            let end = if text.ends_with('\n') { "" } else { "\n" };
-            reader.read(&name, format!("{text}{end}").as_bytes());
+        let json: ReleaseJson = tag::decode_release(stored, true).ok_or_else(|| {
+            Failure::bad_input(
+                "it is damaged, unpacks to over 16 MiB, or holds no release of Helm 3 or 4",
+            )
+        })?;
+        let mut reader = Reader::default();
+        for source in json.sources() {
+            source.read_into(&mut reader);
         }
         let (manifests, problems) = reader.finish_packed();
         Failure::together(problems)?;
+        let Info {
+            status,
+            description,
+            ..
+        } = &json.info;
         Ok(Self {
-            number: stored.version,
-            namespace: stored.namespace,
-            is_deployed: stored.info.status == "deployed",
-            time: stored.info.last_deployed.parse().ok(),
-            chart: stored.chart.metadata.title(),
-            has_values: stored.config.is_some_and(|values| !values.is_empty()),
+            number: json.version,
+            namespace: json.namespace.clone(),
+            is_deployed: status == "deployed",
+            // A rollback calls the revision that it leaves superseded, even one that failed.
+            has_succeeded: status == "deployed"
+                || (status == "superseded" && !description.contains("\" failed: ")),
+            time: json.info.last_deployed.parse().ok(),
+            chart: json.chart_info(),
             manifests,
+            release: Release {
+                is_imported: true,
+                ..json.into_release()
+            },
         })
     }
 }
@@ -142,7 +226,7 @@ mod tests {
 
     #[test]
     fn a_damaged_release_is_refused() {
-        let failure = Release::decode("bm90IGd6aXA=").err().unwrap();
+        let failure = HelmRevision::decode("bm90IGd6aXA=").err().unwrap();
         assert!(failure.refused && failure.message.contains("damaged"));
     }
 }

@@ -1,73 +1,60 @@
 //! Running the user's `helm`, and reading what it rendered.
+//!
+//! Helm makes a dry run of an install or an upgrade, with its storage in memory and the last release
+//! on its stdin. So it counts the revision, reuses values and looks objects up as it always does, and
+//! nothing that it renders touches the disk. With that storage it checks no object against the
+//! cluster, which would cost a request each, and fail on a kind that is yet to come.
 
-use std::{
-    collections::BTreeSet,
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::{fs, io, path::Path};
 
-use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{
-    Chart, Reach, Target, pipes,
+    Capabilities, Chart, Target,
+    chart::STDIN,
+    pipes,
     program::{self, Printed},
+    release::ReleaseJson,
+    sources::{self, Source},
+    variables,
 };
 use crate::{
-    bundle::Reader,
+    bundle::{Reader, to_yaml},
     cluster::Connection,
-    model::{Failure, Manifest, ObjectExt, Packed},
+    model::{
+        Failure, Manifest, Packed,
+        revision::{ChartInfo, Release},
+    },
     private_folder::PrivateFolder,
 };
 
 const HOW_TO_GET: &str = "see https://helm.sh/docs/intro/install/";
 /// The first with `--dry-run=server`.
 const OLDEST: (u32, u32) = (3, 13);
-/// These would send Helm to another cluster, or as someone else.
-const OVERRIDES: [&str; 8] = [
-    "HELM_KUBEAPISERVER",
-    "HELM_KUBEASGROUPS",
-    "HELM_KUBEASUSER",
-    "HELM_KUBECAFILE",
-    "HELM_KUBECONTEXT",
-    "HELM_KUBEINSECURE_SKIP_TLS_VERIFY",
-    "HELM_KUBETLS_SERVER_NAME",
-    "HELM_KUBETOKEN",
-];
-/// What Helm says of any chart from a registry, and of any with `crds/`, which the applier sees to.
-const NOISE: [&str; 3] = ["Pulled: ", "Digest: ", "contains CRDs. Rendering may fail"];
+/// What Helm says of any chart with `crds/`, which the applier sees to.
+const NOISE: &str = "contains CRDs. Rendering may fail";
 
 /// The user's Helm, ready to render one chart.
 pub struct Helm {
+    /// Its reference is a folder or an archive on this machine.
     pub chart: Chart,
     connection: Connection,
-    major_version: u32,
-    /// For what is rendered and for piped values. Only the user can read it.
-    folder: PrivateFolder,
+    /// Of a chart from an OCI registry.
+    digest: String,
+    /// For a pulled chart and for piped values. Only the user can read it.
+    _folder: Option<PrivateFolder>,
 }
 
 #[derive(Default)]
 pub struct Rendered {
     pub manifests: Vec<Manifest<Packed>>,
+    /// How many of the first manifests come from `crds/`.
+    pub crd_count: usize,
     pub problems: Vec<Failure>,
     pub warnings: Vec<String>,
-    /// The names of the CRDs from `crds/`.
-    pub crds: BTreeSet<String>,
-}
-
-/// As in `Chart.yaml`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct ChartMetadata {
-    name: String,
-    version: String,
-}
-
-impl ChartMetadata {
-    /// As `helm history` shows it.
-    pub(super) fn title(&self) -> String {
-        format!("{}-{}", self.name, self.version)
-    }
+    pub chart: ChartInfo,
+    pub release: Option<Release>,
 }
 
 impl Rendered {
@@ -78,96 +65,213 @@ impl Rendered {
             manifests,
             problems,
             warnings,
-            crds: BTreeSet::new(),
+            ..Self::default()
         }
+    }
+
+    fn of_chart(crds: &[Source], templates: &[Source], said: &[String]) -> Self {
+        let read = |sources: &[Source]| {
+            let mut reader = Reader::default();
+            sources
+                .iter()
+                .for_each(|source| source.read_into(&mut reader));
+            Self::of(reader, Vec::new())
+        };
+        let (mut all, templates) = (read(crds), read(templates));
+        all.crd_count = all.manifests.len();
+        all.manifests.extend(templates.manifests);
+        all.problems.extend(templates.problems);
+        all.warnings.extend(templates.warnings);
+        let said = said.iter().filter(|line| !line.contains(NOISE));
+        all.warnings
+            .extend(said.map(|line| format!("helm: {line}")));
+        all
     }
 }
 
 impl Helm {
-    pub async fn find(mut chart: Chart, connection: Connection) -> Result<Self, Failure> {
-        let printed = run(&["version", "--short"].map(str::to_owned)).await?;
-        let text = String::from_utf8_lossy(&printed.stdout);
-        let version = version(&text).filter(|version| *version >= OLDEST);
-        let Some((major_version, _)) = version else {
-            return Err(Failure::bad_input(format!(
-                "--chart needs Helm {}.{} or later, and this is {:?}: {HOW_TO_GET}",
-                OLDEST.0,
-                OLDEST.1,
-                text.trim()
-            )));
-        };
-        let mut folder = PrivateFolder::new("earmark-chart-").map_err(no_room)?;
-        pipes::copy(&mut chart, &mut folder)?;
+    /// Pulls a remote chart, so that every render of this run is of the same one.
+    pub async fn prepare(mut chart: Chart, connection: Connection) -> Result<Self, Failure> {
+        let is_remote = chart.repo.is_some() || !is_path(&chart.reference);
+        let (mut folder, mut digest) = (None, String::new());
+        if is_remote || pipes::has_any(&chart) {
+            let folder = folder.insert(PrivateFolder::new("earmark-chart-").map_err(no_room)?);
+            pipes::copy(&mut chart, folder)?;
+            if is_remote {
+                (chart.reference, digest) = pull(&chart, folder.path()).await?;
+                chart.verifies = false;
+            }
+        }
         Ok(Self {
             chart,
             connection,
-            major_version,
-            folder,
+            digest,
+            _folder: folder,
         })
     }
 
+    /// `capabilities` is awaited only for a chart whose subcharts have `crds/`.
     pub async fn render(
         &self,
         target: &Target<'_>,
-        reach: &Reach<'_>,
+        capabilities: impl Future<Output = Result<Capabilities, Failure>>,
     ) -> Result<Rendered, Failure> {
-        let output = tempfile::tempdir_in(self.folder.path()).map_err(no_room)?;
-        let (chart, folder) = (&self.chart, output.path().to_string_lossy());
-        let words = chart.template(self.major_version, &self.connection, target, reach, &folder);
-        let printed = run(&words).await?;
-        let (mut reader, mut files) = (Reader::default(), Vec::new());
-        list_files(output.path(), &mut files).map_err(no_room)?;
-        files.sort();
-        for file in files {
-            let name = file.strip_prefix(&output).unwrap_or(&file).display();
-            reader.read(
-                &format!("{name} (rendered)"),
-                &fs::read(&file).map_err(no_room)?,
-            );
-        }
-        let warnings = printed.warnings.iter();
-        let warnings = warnings.filter(|line| !NOISE.iter().any(|noise| line.contains(noise)));
-        let warnings = warnings.map(|line| format!("helm: {line}")).collect();
-        let mut rendered = Rendered::of(reader, warnings);
-        // Several subcharts may ship one CRD, and Helm installs the first.
-        let mut crds = BTreeSet::new();
-        rendered.manifests.retain(|Manifest { object, origin }| {
-            let object = object.head();
-            !(is_in_crds(&origin.file) && object.group_kind().is_crd())
-                || crds.insert(object.name().to_owned())
-        });
-        Ok(Rendered { crds, ..rendered })
-    }
-
-    /// The chart's name and version. A folder tells them without another run of Helm.
-    pub async fn title(&self) -> Result<String, Failure> {
-        let own = Path::new(&self.chart.reference).join("Chart.yaml");
-        let text = match fs::read(own).ok().filter(|_| self.chart.repo.is_none()) {
-            Some(text) => text,
-            None => run(&self.chart.show("chart")).await?.stdout,
+        let (printed, shown) = if self.chart.updates_dependencies {
+            (self.dry_run(target).await?, self.subchart_crds().await?)
+        } else {
+            let (printed, shown) = futures::join!(self.dry_run(target), self.subchart_crds());
+            (printed?, shown?)
         };
-        let metadata = serde_saphyr::from_slice::<ChartMetadata>(&text);
-        Ok(metadata.map(|chart| chart.title()).unwrap_or_default())
+        // Updating the dependencies prints its progress first.
+        let mut lines = printed
+            .stdout
+            .trim_ascii_end()
+            .rsplit(|byte| *byte == b'\n');
+        let json: ReleaseJson = serde_json::from_slice(lines.next().unwrap_or_default())
+            .map_err(|_| Failure::bad_input(format!("helm printed no release: {HOW_TO_GET}")))?;
+        let files = json.crd_files();
+        let all_files;
+        let mut crds: Vec<_> = files
+            .iter()
+            .map(|(path, text)| Source { path, text })
+            .collect();
+        if sources::has_more_than(&shown, &crds) {
+            // Only Helm knows which subcharts the values turn on.
+            all_files = self.template(target, &capabilities.await?).await?;
+            crds = sources::split(&all_files);
+            crds.retain(|source| source.is_in_crds(&shown));
+        }
+        let rendered = Rendered::of_chart(&crds, &json.sources(), &printed.warnings);
+        Ok(Rendered {
+            chart: ChartInfo {
+                digest: self.digest.clone(),
+                ..json.chart_info()
+            },
+            release: Some(json.into_release()),
+            ..rendered
+        })
     }
 
-    /// What is in `crds/`, without rendering. It includes that of subcharts which are turned off.
-    pub async fn crds(&self) -> Result<Vec<Manifest<Packed>>, Failure> {
-        let mut reader = Reader::default();
-        reader.read("crds", &run(&self.chart.show("crds")).await?.stdout);
-        Ok(reader.finish_packed().0)
+    /// For a chart that cannot be rendered before its own CRDs exist. `shown` is from [`Self::crds`].
+    pub async fn render_client_side(
+        &self,
+        target: &Target<'_>,
+        capabilities: &Capabilities,
+        shown: &str,
+    ) -> Result<Rendered, Failure> {
+        let printed = self.template(target, capabilities).await?;
+        let (crds, templates): (Vec<_>, Vec<_>) =
+            (sources::split(&printed).into_iter()).partition(|source| source.is_in_crds(shown));
+        Ok(Rendered {
+            release: Some(Release::default()),
+            ..Rendered::of_chart(&crds, &templates, &[])
+        })
+    }
+
+    /// The text of all `crds/`, without rendering. It includes subcharts that are turned off.
+    pub async fn crds(&self) -> Result<String, Failure> {
+        let printed = run(&mut helm(&self.chart.show_crds()), None).await?;
+        Ok(String::from_utf8_lossy(&printed.stdout).into_owned())
+    }
+
+    /// The same, or nothing for a folder that is seen to have no subcharts.
+    async fn subchart_crds(&self) -> Result<String, Failure> {
+        let chart = Path::new(&self.chart.reference);
+        if chart.is_dir() && !chart.join("charts").exists() {
+            return Ok(String::new());
+        }
+        self.crds().await
+    }
+
+    async fn dry_run(&self, target: &Target<'_>) -> Result<Printed, Failure> {
+        let mut command = helm(&self.chart.dry_run(&self.connection, target));
+        if !target.is_upgrade {
+            return run(&mut command, reused_values(target).as_deref()).await;
+        }
+        let last = target.reused.cloned().unwrap_or_default();
+        let releases = json!([{
+            "name": target.release,
+            "namespace": target.namespace,
+            "version": target.revision.saturating_sub(1).max(1),
+            "info": {"status": "deployed"},
+            "config": last.given,
+            "chart": {"metadata": {"name": target.release, "version": "0.0.0"}, "values": last.defaults},
+        }]);
+        command.env("HELM_MEMORY_DRIVER_DATA", STDIN);
+        run(&mut command, Some(&to_yaml(&releases))).await
+    }
+
+    async fn template(
+        &self,
+        target: &Target<'_>,
+        capabilities: &Capabilities,
+    ) -> Result<String, Failure> {
+        let mut command = helm(&self.chart.template(&self.connection, target, capabilities));
+        let printed = run(&mut command, reused_values(target).as_deref()).await?;
+        Ok(String::from_utf8_lossy(&printed.stdout).into_owned())
     }
 }
 
-async fn run(words: &[String]) -> Result<Printed, Failure> {
+fn reused_values(target: &Target<'_>) -> Option<String> {
+    (target.reused).map(|last| to_yaml(&Value::Object(last.given.clone())))
+}
+
+/// As Helm tells a path from a chart's name in a repository.
+fn is_path(reference: &str) -> bool {
+    reference.starts_with(['.', '/']) || Path::new(reference).exists()
+}
+
+/// Returns the archive's path, and its digest if it came from an OCI registry.
+async fn pull(chart: &Chart, folder: &Path) -> Result<(String, String), Failure> {
+    let printed = run(&mut helm(&chart.pull(&folder.to_string_lossy())), None).await?;
+    let stdout = String::from_utf8_lossy(&printed.stdout);
+    let mut lines = stdout
+        .lines()
+        .chain(printed.warnings.iter().map(String::as_str));
+    let digest = lines.find_map(|line| line.strip_prefix("Digest: "));
+    let files = fs::read_dir(folder).map_err(no_room)?.flatten();
+    let mut paths = files.map(|file| file.path().to_string_lossy().into_owned());
+    let archive = paths.find(|path| !path.ends_with(".prov") && !pipes::is_copy(path));
+    let archive =
+        archive.ok_or_else(|| Failure::bad_input("helm pulled no chart: check --chart"))?;
+    Ok((archive, digest.unwrap_or_default().to_owned()))
+}
+
+fn helm(words: &[String]) -> Command {
     let mut command = Command::new("helm");
-    for name in OVERRIDES {
+    for name in variables::ALL {
         command.env_remove(name);
     }
-    program::run(command.args(words)).await?.ok_or_else(|| {
-        Failure::bad_input(format!(
+    command
+        .env("HELM_DRIVER", "memory")
+        .env("HELM_MEMORY_DRIVER_DATA", "/dev/null");
+    command.args(words);
+    command
+}
+
+async fn run(command: &mut Command, input: Option<&str>) -> Result<Printed, Failure> {
+    match program::run(command, input).await {
+        Ok(Some(printed)) => Ok(printed),
+        Ok(None) => Err(Failure::bad_input(format!(
             "--chart needs helm, which is not on the PATH. To install Helm, {HOW_TO_GET}"
-        ))
-    })
+        ))),
+        Err(failure) => Err(too_old().await.unwrap_or(failure)),
+    }
+}
+
+/// Asked only after a failure, since it takes as long as a render.
+async fn too_old() -> Option<Failure> {
+    let mut command = Command::new("helm");
+    let printed = program::run(command.args(["version", "--short"]), None)
+        .await
+        .ok()??;
+    let text = String::from_utf8_lossy(&printed.stdout);
+    let (major, minor) = OLDEST;
+    let cause = format!(
+        "--chart needs Helm {major}.{minor} or later, and this is {:?}: {HOW_TO_GET}",
+        text.trim()
+    );
+    (version(&text) < Some(OLDEST)).then(|| Failure::bad_input(cause))
 }
 
 fn no_room(error: io::Error) -> Failure {
@@ -176,27 +280,10 @@ fn no_room(error: io::Error) -> Failure {
     ))
 }
 
-fn list_files(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        match entry.file_type()?.is_dir() {
-            true => list_files(&entry.path(), files)?,
-            false => files.push(entry.path()),
-        }
-    }
-    Ok(())
-}
-
 /// The major and minor number of a text such as `v3.19.0+g3d8990f`.
 fn version(text: &str) -> Option<(u32, u32)> {
     let mut numbers = text.trim().trim_start_matches('v').split(['.', '+', '-']);
     Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
-}
-
-/// For a path such as `shop/charts/db/crds/a.yaml`.
-fn is_in_crds(path: &str) -> bool {
-    let mut folders = path.split('/').skip(1).step_by(2);
-    folders.find(|name| *name != "charts") == Some("crds")
 }
 
 #[cfg(test)]
@@ -204,29 +291,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_crds_folder_of_a_chart_or_subchart_counts() {
-        for (path, expected) in [
-            ("shop/crds/a.yaml", true),
-            ("shop/charts/db/charts/x/crds/more/a.yaml", true),
-            ("shop/templates/crds/a.yaml", false),
-            ("shop/templates/x/crds/a.yaml", false),
-            ("crds/templates/a.yaml", false),
-            ("shop/charts/crds/templates/a.yaml", false),
-        ] {
-            assert_eq!(is_in_crds(path), expected, "{path}");
-        }
-    }
-
-    #[test]
     fn a_version_is_read_from_its_start() {
         assert_eq!(version("v3.19.0+g3d8990f\n"), Some((3, 19)));
         assert_eq!(version("v4.2+unreleased"), Some((4, 2)));
         assert_eq!(version("Client: v2.17.0"), None);
-    }
-
-    #[test]
-    fn a_version_that_looks_like_a_number_stays_as_written() {
-        let chart: ChartMetadata = serde_saphyr::from_str("name: a\nversion: 1.0\n").unwrap();
-        assert_eq!(chart.title(), "a-1.0");
     }
 }

@@ -1,26 +1,27 @@
 //! A release's Secrets. Helm finds them by the label `owner=helm`, so to retire them is to change that
-//! label. They are never deleted: they hold the only copy of the values.
+//! label. They are never deleted: they are the way back to Helm.
 
+use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::release::{self, Release};
+use super::release::{self, HelmRevision};
 use crate::{
     cluster::{ApiError, Cluster, Patch, Write},
-    model::marks::HELM_OWNER,
+    model::marks::{HELM_OWNER, HELM_STORAGE_PREFIX},
     model::{Failure, InstanceId, Kind, Metadata, ObjectExt, Reason, Stub, names::MOVE_MANAGER},
 };
 
 const RETIRED_OWNER: &str = "earmark";
 /// The ID of the instance that took the release over.
-const RETIRED_BY: &str = "earmark.dev/retired-by";
+pub const RETIRED_BY: &str = "earmark.dev/retired-by";
 
 pub struct Storage {
     name: String,
     namespace: String,
     /// Those that Helm still sees, oldest first.
     secrets: Vec<Metadata>,
-    /// The instances that retired the others.
-    pub retired_by: Vec<String>,
+    /// The others: each one's name, and the instance that retired it.
+    pub retired: Vec<(String, String)>,
 }
 
 impl Storage {
@@ -29,17 +30,18 @@ impl Storage {
         let (key, helm) = HELM_OWNER;
         let selector = format!("name={name},{key} in ({helm},{RETIRED_OWNER})");
         let own = |Stub { metadata }| {
-            Some(metadata).filter(|secret| secret.name.starts_with("sh.helm.release.v1."))
+            Some(metadata).filter(|secret| secret.name.starts_with(HELM_STORAGE_PREFIX))
         };
         let all = cluster.list_mapped(Kind::Secret.resource(), namespace, &selector, own);
         let (mut secrets, retired): (Vec<_>, Vec<_>) =
             (all.await?.into_iter()).partition(|secret| secret.label(key) == Some(helm));
         secrets.sort_by_key(release::number);
-        let retired_by = retired.iter().filter_map(|secret| secret.label(RETIRED_BY));
+        let with_retirer =
+            |secret: &Metadata| Some((secret.name.clone(), secret.label(RETIRED_BY)?.to_owned()));
         Ok(Self {
             name: name.to_owned(),
             namespace: namespace.to_owned(),
-            retired_by: retired_by.map(str::to_owned).collect(),
+            retired: retired.iter().filter_map(with_retirer).collect(),
             secrets,
         })
     }
@@ -50,15 +52,37 @@ impl Storage {
     }
 
     /// The revision that Helm would upgrade from, and then those that failed since.
-    pub async fn read(&self, cluster: &Cluster) -> Result<Vec<Release>, Failure> {
-        let mut releases = Vec::new();
-        for Metadata { name, .. } in &self.secrets[self.current()?..] {
-            let secret = cluster.get::<Value>(Kind::Secret.resource(), &self.namespace, name);
-            let secret = secret.await?.ok_or_else(moved_on)?;
-            let release = Release::decode(secret.text("/data/release"));
-            releases.push(release.map_err(|failure| failure.about(secret.reference()))?);
+    pub async fn read_current(&self, cluster: &Cluster) -> Result<Vec<HelmRevision>, Failure> {
+        let current = &self.secrets[self.current()?..];
+        self.read(cluster, current).await.into_iter().collect()
+    }
+
+    /// Those before it that are among the last `count` of all.
+    pub async fn read_earlier(
+        &self,
+        cluster: &Cluster,
+        count: usize,
+    ) -> Vec<Result<HelmRevision, Failure>> {
+        let range = self.secrets.len().saturating_sub(count)..self.current().unwrap_or(0);
+        self.read(cluster, self.secrets.get(range).unwrap_or_default())
+            .await
+    }
+
+    async fn read(
+        &self,
+        cluster: &Cluster,
+        secrets: &[Metadata],
+    ) -> Vec<Result<HelmRevision, Failure>> {
+        let mut reads = Vec::new();
+        for Metadata { name, .. } in secrets {
+            reads.push(async move {
+                let secret = cluster.get::<Value>(Kind::Secret.resource(), &self.namespace, name);
+                let secret = secret.await?.ok_or_else(moved_on)?;
+                let revision = HelmRevision::decode(secret.text("/data/release"));
+                revision.map_err(|failure| failure.about(secret.reference()))
+            });
         }
-        Ok(releases)
+        join_all(reads).await
     }
 
     /// Fails if the user may not make Secrets here, or may not retire these.

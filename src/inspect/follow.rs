@@ -101,7 +101,7 @@ pub async fn follow(
         let was_away = observer.outage.is_some();
         observer.refresh(extent, waiter.deadline() + GRACE).await;
         if let Some(outage) = observer.outage.as_ref().filter(|_| !was_away) {
-            (options.wait.listener)(Notice::Trouble(&outage.message));
+            (options.wait.listener)(Notice::Trouble(None, &outage.message));
         }
     }
 }

@@ -5,7 +5,10 @@ use serde_json::Value;
 use crate::{
     cluster::Cluster,
     model::{Failure, InstanceId, ObjectExt, Packed, record::Record},
-    plan::{record::history, redact::secret},
+    plan::{
+        record::{history, values},
+        redact::secret,
+    },
     store::{record, revision},
 };
 
@@ -33,4 +36,25 @@ pub async fn manifests(
         secret::mask(None, Some(manifest));
     }
     Ok(manifests)
+}
+
+/// The user's values and the chart's notes, of this revision or of the one whose values count.
+pub async fn values_and_notes(
+    cluster: &Cluster,
+    record: &Record,
+    number: Option<u64>,
+) -> Result<(Value, String), Failure> {
+    let lacking = || history::no_such_revision(record, "such revision with a chart's values");
+    let info = match number {
+        Some(number) => history::find(record, number)?,
+        None => values::source(record).ok_or_else(lacking)?,
+    };
+    let release = revision::load(cluster, record, info)
+        .await?
+        .release
+        .ok_or_else(lacking)?;
+    Ok((
+        release.values.ok_or_else(lacking)?.given.into(),
+        release.notes,
+    ))
 }

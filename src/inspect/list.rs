@@ -15,7 +15,7 @@ use super::{
 use crate::{
     cluster::{Catalog, Cluster, Gaps, Scope},
     health::{State, StorageClasses},
-    model::{Failure, Kind, Live, Stub, marks, names::RECORD_LABEL},
+    model::{Failure, Kind, Live, Stub, marks, names::RECORD_LABEL, revision::RevisionInfo},
     store::record::{Listed, Operation, Record},
 };
 
@@ -31,6 +31,7 @@ pub struct Summary {
     pub health: State,
     pub objects: usize,
     pub last_operation: Option<Operation>,
+    pub last_revision: Option<RevisionInfo>,
     /// Why its record cannot be read.
     pub failure: Option<Failure>,
     /// Its ID is that of a Helm release that no longer exists.
@@ -227,6 +228,7 @@ async fn with_record(
         health: rows::overall(&rows),
         objects: rows.len(),
         last_operation: record.operations.last().cloned(),
+        last_revision: record.revisions.last().cloned(),
         failure: None,
         release_gone: false,
     }
@@ -250,6 +252,7 @@ fn by_label(
         objects: items.len(),
         health: rows::overall(&rows::of(items, &[], classes)),
         last_operation: None,
+        last_revision: None,
         failure: None,
         release_gone: false,
     }

@@ -64,7 +64,7 @@ pub async fn until_rolled_out(
     let resource = Kind::Deployment.resource();
     let target = Target::new(resource, resource.object(SYSTEM_NAMESPACE, name));
     let tell = |notice: Notice<'_>| {
-        if let Notice::Trouble(trouble) = notice {
+        if let Notice::Trouble(_, trouble) = notice {
             listener(Event::Warning(trouble));
         }
     };

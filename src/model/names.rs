@@ -37,6 +37,8 @@ pub const FAILED_WHEN_ANNOTATION: &str = "earmark.dev/failed-when";
 pub const EXPIRES_ANNOTATION: &str = "earmark.dev/expires";
 /// On a manifest, with the value `true`: it is created once, and then left alone.
 pub const CREATE_ONLY_ANNOTATION: &str = "earmark.dev/create-only";
+/// On what a chart's `crds/` holds besides CRDs, with the value `true`: it is shared and kept as they are.
+pub const WITH_CRDS_ANNOTATION: &str = "earmark.dev/with-crds";
 pub const PART_OF_LABEL: &str = "app.kubernetes.io/part-of";
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 pub const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";

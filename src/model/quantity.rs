@@ -35,7 +35,7 @@ impl Quantity {
         Self(self.0.saturating_add(other.0))
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let text = text.strip_prefix('+').unwrap_or(text);
         let is_suffix = |c: char| !c.is_ascii_digit() && c != '.';
         let (number, suffix) = text.split_at(text.find(is_suffix).unwrap_or(text.len()));

@@ -70,6 +70,15 @@ pub struct Record {
     /// The release name that a chart was last rendered under.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
+    /// The release name in its members' Helm marks. A Secret beside the record keeps Helm from using it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserved_release: Option<String>,
+    /// The last chart was applied without values, so a run without any loses none.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_no_values: bool,
+    /// The `.Release.Revision` of the last run of a chart that stored no revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release_revision: Option<u64>,
     /// The Helm release that it took objects from. What that left of its hooks may be replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from_helm: Option<String>,
@@ -115,9 +124,15 @@ pub struct Entry {
     /// That write gave every pod template the ID, so the next need not read what they have.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stamped: bool,
+    /// Admission stored other values than that write sent, and may answer differently next time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rewritten: bool,
     /// Out of the bundle, and kept rather than pruned: its absence is normal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retired: bool,
+    /// Out of the bundle, and left by `--no-prune`. Like a retired one, it may join another instance.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unpruned: bool,
     /// What a hook made: its absence is normal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hook: bool,
@@ -237,6 +252,9 @@ impl Record {
             expires_at: None,
             labels: BTreeMap::new(),
             release: None,
+            reserved_release: None,
+            has_no_values: false,
+            release_revision: None,
             from_helm: None,
             adopting: BTreeSet::new(),
         }
@@ -383,7 +401,9 @@ impl Entry {
             expires: false,
             failed: false,
             stamped: false,
+            rewritten: false,
             retired: false,
+            unpruned: false,
             hook: false,
         }
     }

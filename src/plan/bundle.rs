@@ -14,13 +14,14 @@ use crate::{
     model::{
         Catalog, Failure, GroupKind, InstanceId, Kind, Manifest, Metadata, ObjectExt, ObjectKey,
         ObjectRef, Origin, Packed, Resource, Unresolved, check_namespace, is_namespace_default,
-        names::{EXPIRES_ANNOTATION, RECORD_ANNOTATION, RECORD_LABEL},
+        names::{EXPIRES_ANNOTATION, RECORD_ANNOTATION, RECORD_LABEL, WITH_CRDS_ANNOTATION},
         record::Record,
+        revision::{ChartInfo, Release},
     },
     plan::{
         hooks::annotations::{self, Hook, Occasion},
         options::Options,
-        write::manifest,
+        write::{chart, manifest},
     },
 };
 
@@ -34,13 +35,16 @@ pub type Subfolders = Arc<dyn Fn() -> Vec<Manifest<Packed>> + Send + Sync>;
 pub struct Input {
     pub manifests: Vec<Manifest<Packed>>,
     pub problems: Vec<Failure>,
-    /// The CRDs of a chart's `crds/`. One that exists outside the instance is used as it is.
-    pub shared_crds: BTreeSet<String>,
+    /// How many of the first manifests come from a chart's `crds/`.
+    pub crd_count: usize,
     /// Members to leave as they are, though no manifest names them.
     pub spared: Vec<ObjectRef>,
     pub skipped: Option<Subfolders>,
-    /// The chart's name and version, for the history.
-    pub chart: String,
+    pub chart: ChartInfo,
+    /// With this, the manifests mean what they do to Helm, and Argo CD's hooks and waves do not count.
+    pub release: Option<Release>,
+    /// The release name for Helm's marks, if the manifests are to get them.
+    pub marks: Option<String>,
 }
 
 #[derive(Clone)]
@@ -80,7 +84,14 @@ pub struct Bundle {
     pub never_applied: Vec<(ObjectRef, &'static str)>,
     pub spared: Vec<ObjectRef>,
     pub skipped: Option<Subfolders>,
-    pub chart: String,
+    pub chart: ChartInfo,
+    pub release: Option<Release>,
+    /// The release name in the Helm marks that this run adds.
+    pub marks: Option<String>,
+    /// The chart was to be rendered with the last values, and those are unknown.
+    pub lacks_values: bool,
+    /// The values or the chart differ from the last revision's, whether or not the objects do.
+    pub has_new_values: bool,
     pub problems: Vec<Failure>,
 }
 
@@ -117,6 +128,13 @@ impl Wanted {
         (self.hook.iter()).any(|hook| hook.on(occasion).next().is_some())
     }
 
+    /// Whether only `earmark test` runs it.
+    pub fn is_test(&self) -> bool {
+        let runs_otherwise =
+            self.hook.iter().any(Hook::is_for_applies) || self.runs_on(Occasion::Delete);
+        self.runs_on(Occasion::Test) && !runs_otherwise
+    }
+
     /// The stored count, if the autoscaler is to go on from it. At 0 it would not scale at all.
     pub fn replicas_to_keep(&self, live: &Value) -> Option<u64> {
         let count = live["spec"]["replicas"].as_u64();
@@ -135,12 +153,23 @@ impl Wanted {
 
 impl Bundle {
     /// Only the record's name and namespace matter.
-    pub fn resolve(input: Input, record: &Record, catalog: &Catalog, options: &Options) -> Self {
+    pub fn resolve(
+        mut input: Input,
+        record: &Record,
+        catalog: &Catalog,
+        options: &Options,
+    ) -> Self {
+        let is_chart = input.release.is_some();
+        if is_chart || input.crd_count > 0 {
+            input.crd_count = chart::remove_copies(&mut input.manifests, input.crd_count);
+        }
         let mut bundle = Self {
             problems: input.problems,
             spared: input.spared,
             skipped: input.skipped,
             chart: input.chart,
+            release: input.release,
+            marks: input.marks,
             ..Self::default()
         };
         let mut future = catalog.clone();
@@ -154,7 +183,7 @@ impl Bundle {
             .admits(&catalog.describe(&Kind::Crd.resource().object("", "")));
         let mut all = Vec::with_capacity(input.manifests.len());
         let mut scaled = HashSet::new();
-        for Manifest { object, origin } in input.manifests {
+        for (at, Manifest { object, origin }) in input.manifests.into_iter().enumerate() {
             let mut object = object.open();
             let reference = object.reference();
             let resource = future.describe(&reference);
@@ -170,12 +199,21 @@ impl Bundle {
             };
             strip_server_fields(&mut object);
             let placed = place(&mut object, &resource, record, options);
-            if let Some(mark) = never_applied(&object) {
+            if let Some(mark) = never_applied(&object, is_chart) {
                 bundle.never_applied.push((object.reference(), mark));
                 continue;
             }
-            let checked =
-                manifest::prepare(&mut object).and_then(|()| health::check_annotations(&object));
+            let hook = Hook::of(&object).filter(|hook| !(is_chart && hook.is_argo));
+            let is_from_crds = at < input.crd_count;
+            match &bundle.marks {
+                Some(_) if is_from_crds => chart::mark_as_from_crds(&mut object),
+                // A revision that lacks the marks does not say which of its CRDs came from `crds/`.
+                Some(_) if hook.is_some() || (options.is_stored && resource.kind.is_crd()) => {}
+                Some(release) => chart::add_helms_marks(&mut object, release, &record.namespace),
+                None => {}
+            }
+            let checked = manifest::prepare(&mut object, hook.is_some())
+                .and_then(|()| health::check_annotations(&object));
             if let Err(cause) = checked.and(placed) {
                 let problem = Failure::bad_input(cause).about(reference).about(origin);
                 bundle.problems.push(problem);
@@ -184,7 +222,9 @@ impl Bundle {
             scaled.extend(manifest::scale_target(&object));
             let wanted = Wanted {
                 served,
-                is_shared: resource.kind.is_crd() && input.shared_crds.contains(&reference.name),
+                hook,
+                is_shared: (is_from_crds && resource.kind.is_crd())
+                    || object.annotation(WITH_CRDS_ANNOTATION).is_some(),
                 is_selected: options.kinds.admits(&resource),
                 ..Wanted::new(record, object, Some(origin))
             };
@@ -195,7 +235,17 @@ impl Bundle {
         bundle.problems.extend(misspelt.map(Failure::bad_input));
 
         let keys: HashSet<_> = all.iter().map(|(wanted, _)| wanted.object.key()).collect();
+        let tests = all
+            .iter()
+            .filter(|(wanted, _)| is_chart && wanted.is_test());
+        let test_names: Vec<_> = tests
+            .map(|(wanted, _)| wanted.object.name.clone())
+            .collect();
         for (mut wanted, _) in all {
+            if is_chart && wanted.is_test() {
+                wanted.digest =
+                    manifest::digest(&mut chart::without_names(&wanted.manifest, &test_names));
+            }
             wanted.is_autoscaled = scaled.contains(&wanted.object.key())
                 && wanted.manifest.open()["spec"]["replicas"].is_null();
             match made_by_others(&wanted, &keys) {
@@ -239,11 +289,11 @@ impl Bundle {
     }
 }
 
-fn never_applied(object: &Value) -> Option<&'static str> {
+fn never_applied(object: &Value, is_chart: bool) -> Option<&'static str> {
     if object.annotation(LOCAL_CONFIG) == Some("true") {
         return Some(LOCAL_CONFIG);
     }
-    annotations::is_skipped(object).then_some("argocd.argoproj.io/hook: Skip")
+    (!is_chart && annotations::is_skipped(object)).then_some("argocd.argoproj.io/hook: Skip")
 }
 
 fn place(

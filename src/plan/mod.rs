@@ -24,9 +24,10 @@ pub mod write;
 use std::{collections::HashSet, sync::Arc};
 
 use crate::{
-    model::{GroupKind, ObjectKey, Refusal, record::HookState},
+    model::{GroupKind, ObjectKey, ObjectRef, Refusal, record::HookState},
     plan::{
         event::Event,
+        hooks::policy::Afterwards,
         record::helm_import::HelmImport,
         remove::removal::Removal,
         write::step::{Intent, Step},
@@ -45,10 +46,10 @@ pub enum Stage {
     ImportRelease,
     /// Writes these steps at once.
     Write(Vec<usize>),
-    /// Runs one hook to its end.
-    Hook(usize),
-    /// Removes those of the hooks that ran whose policy asks for it.
-    ClearHooks,
+    /// Writes these hooks in turn, and waits for all of them to end. Helm's come one at a time.
+    Hooks(Vec<usize>),
+    /// Removes those of the hooks that ran whose policy asks for it at this point.
+    ClearHooks(Afterwards),
     /// Removes all the hooks that a delete has run.
     RemoveHooks,
     /// Waits for these steps to be ready, or for all that were written.
@@ -77,6 +78,8 @@ pub struct Plan {
     pub new_namespaces: HashSet<String>,
     /// The kinds whose CRDs this run writes.
     pub changed_kinds: HashSet<GroupKind>,
+    /// The namespaces whose ResourceQuotas this run changes.
+    pub changed_quotas: HashSet<String>,
     /// A delete spares some members, so the record stays.
     pub keeps_record: bool,
     /// Members that the bundle does not name, and that its objects are in.
@@ -88,6 +91,16 @@ pub struct Plan {
     pub vouched: Vec<String>,
     /// Whether the run changes anything.
     pub changes: bool,
+    /// A revision is due for a chart's values or version, even if no object changes.
+    pub has_new_values: bool,
+    /// For a chart, whether it may have values of the user's.
+    pub has_values: Option<bool>,
+    /// The release name in the Helm marks that the run adds.
+    pub marks: Option<String>,
+    /// The manifests are Helm's, so a field that their kind lacks is dropped and not refused.
+    pub is_lenient: bool,
+    /// The members that the bundle has dropped, and that `--no-prune` leaves.
+    pub unpruned: Vec<ObjectKey>,
     /// The Helm release in the record's namespace that `--adopt` takes objects from.
     pub adopted_release: Option<String>,
     pub warnings: Vec<String>,
@@ -95,10 +108,14 @@ pub struct Plan {
 
 impl Plan {
     /// Whether a refusal may only mean that the API server has not seen an earlier stage yet.
-    pub fn is_early(&self, refusal: &Refusal, kind: &GroupKind) -> bool {
-        *refusal == Refusal::LacksDependency
-            || (refusal.is_about_content() && self.changed_kinds.contains(kind))
+    pub fn is_early(&self, refusal: &Refusal, object: &ObjectRef) -> bool {
+        match refusal {
+            Refusal::LacksDependency => true,
+            Refusal::OverQuota(_) => self.changed_quotas.contains(&object.namespace),
+            _ => refusal.is_about_content() && self.changed_kinds.contains(&object.group_kind()),
+        }
     }
+
     /// The steps that only a dry run can tell from unchanged ones, if the answer matters.
     pub fn in_doubt(&self) -> impl Iterator<Item = &Step> {
         let is_update = |step: &&Step| matches!(step.intent, Intent::Update(_) | Intent::Undecided);

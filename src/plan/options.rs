@@ -49,6 +49,8 @@ pub struct Options {
     pub revert_edits: bool,
     pub owner_references: bool,
     pub wait: bool,
+    /// Whether a wait for everything includes the Jobs that are no hooks.
+    pub waits_for_jobs: bool,
     pub prune: bool,
     pub max_prune: Option<PruneLimit>,
     pub allow: AllowDelete,
@@ -92,6 +94,7 @@ impl Options {
             revert_edits: false,
             owner_references: false,
             wait: false,
+            waits_for_jobs: true,
             prune: command != Command::Test,
             max_prune: None,
             allow: AllowDelete::default(),

@@ -7,13 +7,17 @@ use crate::{
     plan::{
         Plan, Stage,
         bundle::Bundle,
-        hooks::{annotations::When, schedule},
+        hooks::{
+            annotations::{HookRun, When},
+            policy::Afterwards,
+            schedule,
+        },
         options::{Command, Options},
-        record::{history, instance::Instance},
+        record::{history, instance::Instance, values},
         remove::{prune_limit, removal::Removal},
         snapshot::Snapshot,
         trust,
-        update::scale_down,
+        update::{method::Extent, scale_down},
         write::{
             adoption, manifest, namespaces,
             step::{Intent, Step},
@@ -71,15 +75,13 @@ pub fn plan(
         plan.removal = removal(&hooks);
     }
     plan.steps = hooks.into_iter().chain(steps).collect();
-    for release @ (name, home) in
-        adoption::adopted_releases(&plan.steps, instance, snapshot, options)
-    {
+    for release @ (name, home) in adoption::adopted_releases(&plan.steps, snapshot, options) {
         plan.warnings.push(adoption::adoption_warning(release));
         if home == instance.record.namespace {
             plan.adopted_release = Some(name.to_owned());
         }
     }
-    steps::place(&mut plan, instance, options, &mut problems);
+    steps::place(&mut plan, bundle, instance, options, &mut problems);
     problems.extend(namespaces::check_bindings(&plan, instance, snapshot));
     for step in &mut plan.steps {
         match scale_down::check(step, instance, snapshot, options) {
@@ -94,13 +96,30 @@ pub fn plan(
         options,
     ));
     problems.extend(history::check_delete_hooks(bundle, &instance.record, options).err());
+    problems.extend(values::check(bundle, &plan, &instance.record).err());
     problems.extend(prune_limit::check_count(&plan.removal, instance, options).err());
     problems
         .extend(prune_limit::check_subfolders(&plan.removal, instance, snapshot, options).err());
     plan.vouched = trust::to_vouch_for(bundle, &plan.removal, &instance.record, options);
+    plan.has_new_values = bundle.has_new_values;
+    plan.marks = bundle.marks.clone();
+    plan.has_values = (bundle.release.as_ref()).map(|release| {
+        release
+            .values
+            .as_ref()
+            .is_none_or(|values| !values.given.is_empty())
+    });
+    plan.is_lenient = options.is_stored && bundle.release.iter().any(|release| release.is_imported);
+    plan.unpruned = unpruned(bundle, instance, snapshot, options, &wanted);
     plan.has_delete_hooks = bundle.delete_hooks().next().is_some();
     Failure::first_of(problems, steps::MOST_PROBLEMS)?;
     let written = plan.steps.iter().filter(|step| step.intent.writes());
+    let quotas = written
+        .clone()
+        .filter(|step| step.extent > Extent::Metadata)
+        .map(Step::object)
+        .filter(|object| object.group_kind().is(Kind::ResourceQuota));
+    plan.changed_quotas = quotas.map(|quota| quota.namespace.clone()).collect();
     let defined = written.flat_map(|step| manifest::defined_by(&step.wanted.manifest));
     plan.changed_kinds = defined.map(|resource| resource.kind).collect();
     plan.keeps_record = !bundle.spared.is_empty()
@@ -111,11 +130,35 @@ pub fn plan(
     Ok(plan)
 }
 
+/// The members that only `--no-prune` keeps.
+fn unpruned(
+    bundle: &Bundle,
+    instance: &Instance,
+    snapshot: &Snapshot,
+    options: &Options,
+    wanted: &HashSet<ObjectKey>,
+) -> Vec<ObjectKey> {
+    if options.prune || options.command != Command::Apply {
+        return Vec::new();
+    }
+    let pruning = Options {
+        prune: true,
+        ..options.clone()
+    };
+    let dropped = bundle.dropped(instance, &snapshot.catalog, &pruning, &[]);
+    dropped
+        .map(|entry| entry.object.key())
+        .filter(|key| !wanted.contains(key))
+        .collect()
+}
+
 fn before_lock(plan: &Plan, instance: &Instance, options: &Options) -> Vec<usize> {
     let home = &instance.record.namespace;
     let is_due = |step: &Step| {
         let is_home = step.object().group_kind().is_namespace() && step.object().name == *home;
-        let is_missing_crd = step.wanted.is_shared && step.intent == Intent::Create;
+        let is_missing_crd = step.wanted.is_shared
+            && step.object().group_kind().is_crd()
+            && step.intent == Intent::Create;
         options.command == Command::Apply
             && (is_missing_crd || is_home && plan.new_namespaces.contains(home))
     };
@@ -153,6 +196,10 @@ fn stages(plan: &Plan, options: &Options, home: &str) -> Vec<Stage> {
             .filter(|stage| !stage.is_empty())
             .map(Stage::Remove),
     );
+    let mut runs = plan.steps.iter().flat_map(|step| &step.hook);
+    if runs.any(HookRun::lasts_for_the_sync) {
+        stages.push(Stage::ClearHooks(Afterwards::RemoveAfterSync));
+    }
     stages
         .extend((options.command.deletes()).then(|| Stage::RemoveRecord(home.unwrap_or_default())));
     stages

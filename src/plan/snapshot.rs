@@ -22,7 +22,7 @@ pub struct Snapshot {
     /// What is stored under the names of the bundle, of its namespaces and of the dropped members.
     /// Of a Secret member and a volume, the body too.
     pub objects: HashMap<ObjectKey, Lookup>,
-    /// Those of the objects that name another record which does not list them.
+    /// Those of the objects that name another record which has dropped them or does not list them.
     pub disowned: HashSet<ObjectKey>,
     /// Read only for a removal: what carries the ID, and whatever else may descend from a member.
     /// A Pod's detail is what it uses, and a volume's its body.

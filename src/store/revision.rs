@@ -13,6 +13,7 @@ use crate::{
     cluster::{ApiError, Cluster, Write},
     model::{
         Failure, Kind, ObjectExt, Reason,
+        marks::helm_storage_name,
         record::Record,
         revision::{Revision, RevisionInfo},
     },
@@ -20,6 +21,7 @@ use crate::{
 
 const FORMAT: u32 = 1;
 const TYPE: &str = "earmark.dev/revision";
+const RESERVATION_TYPE: &str = "earmark.dev/reserved-release";
 const FORMAT_ANNOTATION: &str = "earmark.dev/format";
 const PIECE_KEY: &str = "revision.json.gz";
 const CODEC: Codec = Codec {
@@ -128,11 +130,33 @@ pub async fn uid(
     Ok(secret.await?.map(|secret| secret.metadata.uid))
 }
 
+/// Takes the name of the Secret that Helm creates first when it installs `release`, which then fails.
+pub async fn reserve(cluster: &Cluster, record: &Record, release: &str) -> Result<(), ApiError> {
+    let metadata = json!({
+        "name": helm_storage_name(release, 1),
+        "namespace": record.namespace,
+        "labels": record::labels(&record.instance),
+    });
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": RESERVATION_TYPE});
+    let created =
+        cluster.create::<crate::model::Stub>(Kind::Secret.resource(), &secret, Write::by(MANAGER));
+    match created.await {
+        Err(error) if !error.is_conflict() => Err(error),
+        _ => Ok(()),
+    }
+}
+
 /// Removes the Secrets of the revisions that the record does not list.
 pub async fn sweep(cluster: &Cluster, record: &Record) -> Result<(), ApiError> {
     let listed = record.revisions.iter();
     let listed: Vec<_> = listed
         .flat_map(|info| names(record, info.revision, info.pieces))
+        .chain(
+            record
+                .reserved_release
+                .iter()
+                .map(|release| helm_storage_name(release, 1)),
+        )
         .collect();
     record::sweep(
         cluster,

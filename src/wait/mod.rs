@@ -84,8 +84,8 @@ pub struct Options<'a> {
 pub enum Notice<'a> {
     /// How many are ready, of how many, and one that is not.
     Progress(usize, usize, &'a str),
-    /// A trouble that has not been told before.
-    Trouble(&'a str),
+    /// A trouble that has not been told before, and the awaited object that has it, if one does.
+    Trouble(Option<&'a ObjectRef>, &'a str),
 }
 
 /// Why a wait ends without success.

@@ -54,7 +54,7 @@ fn deployment(pods: &[Value]) -> Family {
 
 fn events(of: &[(&str, &str)]) -> Events {
     let about = json!({"kind": "Pod", "namespace": "shop", "name": "a", "uid": "a"});
-    let event = |(at, (reason, message)): (usize, &(&str, &str))| json!({"involvedObject": about, "reason": reason, "message": message, "lastTimestamp": at.to_string()});
+    let event = |(at, (reason, message)): (usize, &(&str, &str))| json!({"involvedObject": about, "reason": reason, "message": message, "lastTimestamp": format!("2027-01-01T00:00:0{at}Z")});
     Events::new(of.iter().enumerate().map(event).collect())
 }
 

@@ -79,7 +79,7 @@ impl<'a> TroubleWatcher<'a> {
                     && self.told.insert((object.clone(), key.clone()))
                 {
                     let text = format!("{object}: {}", printable(&cause.text));
-                    (self.options.listener)(Notice::Trouble(&text));
+                    (self.options.listener)(Notice::Trouble(Some(object), &text));
                 }
             }
             if pod_groups.iter().any(is_crashing) {

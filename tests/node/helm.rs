@@ -94,3 +94,20 @@ fn a_takeover_and_a_bad_image_leave_the_same_pod_serving() {
         });
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_renamed_workload_gets_the_old_ones_host_port() {
+    let node = Node::shared();
+    let ns = node.namespace("renamed");
+    let apply = |name: &str| {
+        let mut agent = objects::workload("DaemonSet", name);
+        let container = json!({"name": "main", "image": BUSYBOX, "command": ["sleep", "9999"], "ports": [{"containerPort": 19100}]});
+        agent["spec"]["template"]["spec"] = json!({"hostNetwork": true, "terminationGracePeriodSeconds": 0, "containers": [container]});
+        node.earmark(["apply", "agent", "-n", &ns, "--wait", "-f", "-"])
+            .stdin(agent.to_string())
+    };
+    apply("old").ok();
+    apply("new").ok().stderr_has("holds a host port");
+    assert_eq!(node.list(&path("apps/v1", "daemonsets", &ns, "")).len(), 1);
+}

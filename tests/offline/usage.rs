@@ -121,3 +121,28 @@ fn bad_usage_prints_the_report_that_was_asked_for() {
     refusal(earmark("tag no/id -o json"));
     earmark("status -o json --help").ok().stdout_has("Usage:");
 }
+
+#[test]
+fn helms_spellings_get_the_right_hint() {
+    for (line, hint) in [
+        ("apply shop --chart c --atomic", "use --rollback-on-failure"),
+        (
+            "apply shop --chart c -f values.yaml",
+            "values with --values",
+        ),
+        ("apply shop ./chart", "name a chart with --chart"),
+        ("apply shop --chart c --history-max=0", "--history all"),
+        ("apply shop --chart c --dry-run=server", "without a value"),
+        ("list --kube-context a", "use --context"),
+        ("upgrade --install shop ./chart", "earmark apply ID --chart"),
+        ("install shop ./chart", "earmark apply ID --chart"),
+        ("uninstall shop", "earmark delete ID"),
+    ] {
+        let output = earmark(line).code(2);
+        assert_eq!(
+            output.stderr_has(hint).stderr.matches("tip:").count(),
+            1,
+            "{output}"
+        );
+    }
+}

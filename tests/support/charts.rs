@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{LABEL, User, cases, name_of, path};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
-const NAMESPACED: [(&str, &str); 11] = [
+const NAMESPACED: [(&str, &str); 15] = [
     ("v1", "configmaps"),
     ("v1", "secrets"),
     ("v1", "services"),
@@ -18,6 +18,10 @@ const NAMESPACED: [(&str, &str); 11] = [
     ("v1", "pods"),
     ("apps/v1", "deployments"),
     ("apps/v1", "statefulsets"),
+    ("apps/v1", "daemonsets"),
+    ("autoscaling/v2", "horizontalpodautoscalers"),
+    ("networking.k8s.io/v1", "ingresses"),
+    ("policy/v1", "poddisruptionbudgets"),
     ("batch/v1", "jobs"),
     (RBAC, "roles"),
     (RBAC, "rolebindings"),
@@ -27,12 +31,10 @@ const CLUSTER_SCOPED: [(&str, &str); 3] = [
     (RBAC, "clusterrolebindings"),
     ("apiextensions.k8s.io/v1", "customresourcedefinitions"),
 ];
-/// What each tool marks its objects with, and what Kubernetes fills in anew for each.
-const MARKS: [&str; 8] = [
+/// What earmark marks its objects with, and what differs between any two installations.
+const MARKS: [&str; 6] = [
     LABEL,
     "earmark.dev/record",
-    "app.kubernetes.io/managed-by",
-    "meta.helm.sh/release-name",
     "meta.helm.sh/release-namespace",
     "deployment.kubernetes.io/revision",
     "controller-uid",

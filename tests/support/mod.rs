@@ -25,7 +25,7 @@
 //! | A Pod's status, without a node | `.set_pod(pod, PodState::Ready)`, `.kubelet(ns, state)` |
 //! | Counting requests | `let audit = cluster.audit();` and later `audit.requests()` |
 //! | A webhook server | [`Server`]: `.log()`, `.metric(..)`, `.pause()`, `.stop()`; [`Https`] posts to it |
-//! | Faults and distance | [`HttpRelay`], [`TcpRelay`]; [`Wire`] counts bytes and can be cut |
+//! | Faults and distance | [`HttpRelay`], [`TcpRelay`]; [`Wire`] counts bytes and can be cut; [`refused_late`] fails an upgrade half-way |
 //! | Inputs | [`objects`], [`charts`], [`cases`], [`bundles`], `.file(name, text)`, `.folder()` |
 
 // Each test binary and the benchmark use a different part.
@@ -39,6 +39,7 @@ mod command;
 mod crowd;
 mod https;
 mod kubelet;
+mod late;
 #[cfg(target_os = "linux")]
 mod node;
 pub mod objects;
@@ -59,6 +60,7 @@ pub use cluster::{Cluster, Options};
 pub use command::{Args, Cmd, Output, Process, earmark, reference_kubectl, tool};
 pub use https::{Https, Response, runtime, tls_acceptor, tls_client};
 pub use kubelet::{Kubelet, PodState};
+pub use late::refused_late;
 #[cfg(target_os = "linux")]
 pub use node::{BUSYBOX, Node};
 pub use relay::{Action, HttpRelay, Relayed, TcpRelay};

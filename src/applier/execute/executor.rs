@@ -37,6 +37,8 @@ pub struct Executor<'a> {
     /// The hooks that have run and that a policy may remove: each one's step and UID, and when.
     pub hooks: Vec<(usize, String, Afterwards)>,
     pub removed: RemovalProgress,
+    /// The deletions that came before their stage, since a wait needed them.
+    pub pruned_first: HashSet<usize>,
     /// Whether the record has to outlast a delete.
     pub keeps_record: bool,
     /// No failure has stopped the stages, though objects of a rollback may have failed.
@@ -63,6 +65,7 @@ impl<'a> Executor<'a> {
             unready: BTreeMap::new(),
             hooks: Vec::new(),
             removed: RemovalProgress::before(&draft.plan.removal),
+            pruned_first: HashSet::new(),
             keeps_record: true,
             ran_every_stage: false,
         }

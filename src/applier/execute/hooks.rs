@@ -14,15 +14,35 @@ use crate::{
 };
 
 impl Executor<'_> {
-    pub async fn run_hook(&mut self, at: usize) -> Result<(), Failure> {
+    /// Writes the hooks of a stage in turn, and then waits for each to end.
+    pub async fn run_hooks(&mut self, steps: &[usize]) -> Result<(), Failure> {
+        let mut written = Vec::new();
+        for &at in steps {
+            let entry = self
+                .instance
+                .inventory
+                .get(&self.plan.steps[at].object().key());
+            let was_plain = entry.is_some_and(|entry| !entry.hook);
+            written.push((at, was_plain, self.write(&[at]).await));
+            self.flush_events();
+        }
+        let mut failures = Vec::new();
+        for (at, was_plain, outcome) in written {
+            failures.extend(self.finish_hook(at, was_plain, outcome).await.err());
+        }
+        Failure::together(failures)
+    }
+
+    async fn finish_hook(
+        &mut self,
+        at: usize,
+        was_plain: bool,
+        mut outcome: Result<(), Failure>,
+    ) -> Result<(), Failure> {
         let step = &self.plan.steps[at];
         let (key, Some(run)) = (step.object().key(), &step.hook) else {
-            return Ok(());
+            return outcome;
         };
-        let was_plain =
-            run.is_twin || (self.instance.inventory.get(&key)).is_some_and(|entry| !entry.hook);
-        let mut outcome = self.write(&[at]).await;
-        self.flush_events();
         if outcome.is_ok() && policy::is_awaited(run, &key.kind) {
             outcome = self.until_ready(Some(&[at])).await;
         }
@@ -45,7 +65,12 @@ impl Executor<'_> {
             return outcome;
         };
         let is_expendable = kept::is_expendable(step.wanted.manifest.head(), None);
-        match policy::afterwards(run.hook.policy, outcome.is_ok(), was_plain, is_expendable) {
+        match policy::afterwards(
+            run,
+            outcome.is_ok(),
+            was_plain || run.is_twin,
+            is_expendable,
+        ) {
             Afterwards::Stays => {}
             Afterwards::RemoveNow => self.warn_unless_removed(at, &uid).await,
             later => self.hooks.push((at, uid, later)),
@@ -53,11 +78,11 @@ impl Executor<'_> {
         outcome
     }
 
-    /// As in Helm, a hook that succeeded stays until the last of its event has run, which may need it.
-    pub async fn clear_hooks(&mut self) -> Result<(), Failure> {
-        let is_due =
-            |(.., when): &mut (usize, String, Afterwards)| *when == Afterwards::RemoveAfterEvent;
-        let due: Vec<_> = self.hooks.extract_if(.., is_due).collect();
+    pub async fn clear_hooks(&mut self, due: Afterwards) -> Result<(), Failure> {
+        let due: Vec<_> = self
+            .hooks
+            .extract_if(.., |(.., when)| *when == due)
+            .collect();
         for (at, uid, _) in due.into_iter().rev() {
             self.warn_unless_removed(at, &uid).await;
         }
@@ -84,9 +109,9 @@ impl Executor<'_> {
     pub async fn after_failure(&mut self) {
         for &at in &self.plan.on_failure {
             // The run has failed already, and the report has this failure too.
-            let _ = self.run_hook(at).await;
+            let _ = self.run_hooks(&[at]).await;
         }
-        let _ = self.clear_hooks().await;
+        let _ = self.clear_hooks(Afterwards::RemoveAfterEvent).await;
     }
 
     /// The hook has done its work, so failing to tidy up does not fail the run.

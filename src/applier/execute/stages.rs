@@ -36,7 +36,7 @@ impl Executor<'_> {
         let mut failures = Vec::new();
         for stage in &plan.stages {
             let hook = match stage {
-                Stage::Hook(at) => plan.steps[*at].hook.as_ref(),
+                Stage::Hooks(steps) => steps.first().and_then(|at| plan.steps[*at].hook.as_ref()),
                 _ => None,
             };
             match course.next(stage, hook.map(|run| run.when)) {
@@ -65,11 +65,16 @@ impl Executor<'_> {
         match stage {
             Stage::ImportRelease => self.import_release().await,
             Stage::Write(steps) => self.write(steps).await,
-            Stage::Hook(step) => self.run_hook(*step).await,
-            Stage::ClearHooks => self.clear_hooks().await,
+            Stage::Hooks(steps) => self.run_hooks(steps).await,
+            Stage::ClearHooks(due) => self.clear_hooks(*due).await,
             Stage::RemoveHooks => self.remove_hooks().await,
             Stage::Await(steps) => self.until_ready(steps.as_deref()).await,
-            Stage::Remove(deletions) => self.remove(deletions).await,
+            Stage::Remove(deletions) => {
+                let left = deletions
+                    .iter()
+                    .filter(|at| !self.pruned_first.contains(at));
+                self.remove(&Vec::from_iter(left.copied())).await
+            }
             Stage::RemoveRecord(_) => Ok(()),
         }
     }
@@ -77,13 +82,13 @@ impl Executor<'_> {
     fn skip(&mut self, stage: &Stage) {
         let plan = self.plan;
         let objects = match stage {
-            Stage::Write(steps) => steps
+            Stage::Write(steps) | Stage::Hooks(steps) => steps
                 .iter()
                 .map(|&at| plan.steps[at].object().clone())
                 .collect(),
-            Stage::Hook(at) => vec![plan.steps[*at].object().clone()],
             Stage::Remove(all) => all
                 .iter()
+                .filter(|at| !self.pruned_first.contains(at))
                 .map(|&at| plan.removal.deletions[at].live.reference())
                 .collect(),
             _ => Vec::new(),

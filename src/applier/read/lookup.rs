@@ -76,8 +76,8 @@ pub async fn get_all<T: Readable>(
     objects.iter().zip(reads).map(lookup).collect()
 }
 
-/// Those of the objects that name another record which does not list them. A record that cannot be
-/// read may list anything.
+/// Those of the objects that name another record which has dropped them or does not list them. A
+/// record that cannot be read may list anything.
 pub async fn disowned(cluster: &Cluster, own: &Record, objects: &[&Live]) -> HashSet<ObjectKey> {
     let mut by_record = HashMap::<_, HashSet<_>>::new();
     for live in objects {
@@ -92,7 +92,8 @@ pub async fn disowned(cluster: &Cluster, own: &Record, objects: &[&Live]) -> Has
     let mut disowned = HashSet::new();
     for ((namespace, id), mut keys) in by_record {
         if let Ok(stored) = record::load(cluster, namespace, &id).await {
-            for entry in stored.iter().flat_map(|stored| &stored.record.inventory) {
+            let listed = stored.iter().flat_map(|stored| &stored.record.inventory);
+            for entry in listed.filter(|entry| !(entry.retired || entry.unpruned)) {
                 keys.remove(&entry.object.key());
             }
             disowned.extend(keys);

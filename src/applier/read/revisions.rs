@@ -11,7 +11,10 @@ use crate::{
     },
     plan::{
         bundle::Input,
-        record::{helm_import::HelmImport, history},
+        record::{
+            history,
+            values::{self, Last},
+        },
     },
     store::revision,
 };
@@ -31,25 +34,55 @@ pub async fn input(
     ))
 }
 
-/// Each of these revisions, or why it cannot be read. Those of `import` are not stored yet.
+/// Helm's revisions, which a takeover has yet to store.
+type Imported<'a> = &'a [(RevisionInfo, Revision)];
+
+async fn read(
+    context: &Context<'_>,
+    record: &Record,
+    info: &RevisionInfo,
+    imported: Imported<'_>,
+) -> Result<Revision, Failure> {
+    match imported
+        .iter()
+        .find(|(own, _)| own.revision == info.revision)
+    {
+        Some((_, content)) => Ok(content.clone()),
+        None => revision::load(&context.cluster, record, info).await,
+    }
+}
+
+/// Each of these revisions, or why it cannot be read.
 pub async fn read_all(
     context: &Context<'_>,
     record: &Record,
     all: &[RevisionInfo],
-    import: Option<&HelmImport>,
+    imported: Imported<'_>,
 ) -> Vec<Result<Revision, Failure>> {
-    let mut reads = Vec::new();
-    for info in all {
-        let mut imported = import.iter().flat_map(|import| &import.revisions);
-        let imported = imported.find(|(own, _)| own.revision == info.revision);
-        reads.push(async move {
-            match imported {
-                Some((_, content)) => Ok(content.clone()),
-                None => revision::load(&context.cluster, record, info).await,
-            }
-        });
-    }
+    let reads: Vec<_> = all
+        .iter()
+        .map(|info| read(context, record, info, imported))
+        .collect();
     join_all(reads).await
+}
+
+/// A revision that is forbidden or damaged leaves them unknown, and an outage is an error.
+pub async fn last_values(
+    context: &Context<'_>,
+    record: &Record,
+    imported: Imported<'_>,
+) -> Result<Last, Failure> {
+    let mut revision = None;
+    if let Some(info) = values::source(record) {
+        match context
+            .unless_stopped(read(context, record, info, imported))
+            .await
+        {
+            Err(failure) if failure.is_outage() => return Err(failure),
+            read => revision = read.ok(),
+        }
+    }
+    Ok(values::last(record, revision))
 }
 
 /// A random text that keeps a plan's digest from giving away a Secret's value. Only those who may read

@@ -121,6 +121,7 @@ impl Writer<'_> {
         let entry = Entry {
             object: object.clone(),
             stamped: written.is_stamped,
+            rewritten: written.is_rewritten,
             ..step.entry(&written.stored.uid, seen, self.instance, self.options)
         };
         let (action, message) = reported.unwrap_or((written.action, ""));

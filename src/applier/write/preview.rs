@@ -22,10 +22,11 @@ use crate::{
         redact::diff::Difference,
         update::{local, method::Method},
         write::{
-            ownership,
+            manifest, ownership,
             step::{Current, Fields, Intent, Step},
         },
     },
+    tag,
 };
 
 const COMPARED_LOCALLY: &str = "you may not write all of these objects, so some were compared locally: the API server has not validated them, and its defaults and admission are not shown";
@@ -128,13 +129,7 @@ impl Writer<'_> {
             return Ok(None);
         }
         match dry_runs.await {
-            Err(failure)
-                if self
-                    .plan
-                    .is_early(&failure.refusal, &step.object().group_kind()) =>
-            {
-                Ok(None)
-            }
+            Err(failure) if self.plan.is_early(&failure.refusal, step.object()) => Ok(None),
             Err(failure) if failure.refusal == Refusal::NoRight && self.options.is_diff => {
                 self.context.warn(COMPARED_LOCALLY);
                 Ok(None)
@@ -222,15 +217,20 @@ impl Writer<'_> {
         let mut tried = tried.unwrap_or_else(|| {
             let entries = step.managed_fields(current, live, live, &own);
             let rules = step.rules(current, live, &own, self.options);
+            let mut earlier = step.earlier_manifest();
+            if let Some(earlier) = &mut earlier {
+                // As it was sent: the ID may be inside a list that is compared whole.
+                tag::stamp(
+                    earlier,
+                    &self.context.id,
+                    &self.instance.settings,
+                    Some(live),
+                );
+                manifest::drop_nulls(earlier);
+            }
             Tried::of(
                 None,
-                local::predict(
-                    &object,
-                    step.earlier_manifest().as_ref(),
-                    live,
-                    entries,
-                    rules,
-                ),
+                local::predict(&object, earlier.as_ref(), live, entries, rules),
             )
         });
         let mut fields = step.managed_fields(current, &tried.after, live, &own);

@@ -94,6 +94,7 @@ impl Writer<'_> {
                     action: Action::Created,
                     stored,
                     is_stamped: false,
+                    is_rewritten: false,
                 });
             }
             Err(error) => error,

@@ -73,7 +73,10 @@ impl Sender<'_> {
 
     pub async fn send<T: Shape>(self, verb: Verb, object: &Value) -> Result<T, ApiError> {
         let cluster = &self.writer.context.cluster;
-        let write = Write::by(self.manager).dry_run(self.dry_run).strict();
+        let mut write = Write::by(self.manager).dry_run(self.dry_run);
+        if !self.writer.plan.is_lenient {
+            write = write.strict();
+        }
         let send = || async {
             match verb {
                 Verb::Apply => cluster.apply(self.resource, object, write).await,
@@ -90,7 +93,7 @@ impl Sender<'_> {
                 && self
                     .writer
                     .plan
-                    .is_early(&error.refusal, &self.resource.kind)
+                    .is_early(&error.refusal, self.step.object())
         };
         let pauses = ConstantBuilder::new().with_delay(LAG_PAUSE);
         send.retry(pauses.without_max_times())

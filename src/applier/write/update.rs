@@ -13,7 +13,7 @@ use crate::{
     plan::{
         event::Action,
         redact::diff::Difference,
-        update::method::Method,
+        update::{method::Method, rewritten::is_rewritten},
         write::{
             ownership,
             step::{Current, Fields, Step},
@@ -28,6 +28,7 @@ pub struct Written {
     pub stored: Metadata,
     /// Whether each of its pod templates got the ID.
     pub is_stamped: bool,
+    pub is_rewritten: bool,
 }
 
 pub enum Sent {
@@ -73,10 +74,14 @@ impl Writer<'_> {
     pub async fn create(self, step: &Step, resource: &Resource) -> Result<Written, ApiError> {
         let (object, manager) = (self.outgoing(step, resource, None), self.instance.manager());
         let is_stamped = self.is_stamped(&object);
-        let Stub { metadata } = self.sender(step, resource, &manager).create(object).await?;
+        let stored: Value = self
+            .sender(step, resource, &manager)
+            .create(object.clone())
+            .await?;
         Ok(Written {
             action: Action::Created,
-            stored: metadata,
+            stored: Metadata::of(&stored),
+            is_rewritten: is_rewritten(&object, &stored),
             is_stamped,
         })
     }
@@ -150,6 +155,7 @@ impl Writer<'_> {
             },
             stored,
             is_stamped: self.is_stamped(&object),
+            is_rewritten: is_rewritten(&object, &after),
         })
     }
 

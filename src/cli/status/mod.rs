@@ -13,6 +13,7 @@ pub(super) use self::text::{health_cell, outcome_of};
 use super::{
     ending::Envelope,
     globals::{self, Globals},
+    history::Numbered,
     output::{self, Format},
 };
 use crate::{
@@ -97,6 +98,8 @@ struct History<'a> {
     updated_at: Timestamp,
     updated_by: &'a str,
     operations: &'a [Operation],
+    #[serde(flatten)]
+    revision: Option<Numbered<'a>>,
 }
 
 #[derive(Serialize)]
@@ -148,7 +151,7 @@ impl Args {
             Notice::Progress(ready, total, waited_for) => {
                 output::progress(&format!("waiting for {waited_for}"), ready, total);
             }
-            Notice::Trouble(trouble) => output::note(trouble),
+            Notice::Trouble(_, trouble) => output::note(trouble),
         };
         let watcher = |report: &Report| self.show_next(&session.namespace, report);
         let longest = if self.wait { WAIT_TIMEOUT } else { FOR_EVER };
@@ -245,5 +248,6 @@ fn history(record: &Record) -> History<'_> {
         updated_at: record.updated_at,
         updated_by: &record.updated_by,
         operations: &record.operations,
+        revision: record.revisions.last().map(Numbered::of),
     }
 }

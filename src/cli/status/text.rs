@@ -99,6 +99,18 @@ fn print_history(record: &Record) {
         "Record:    in {}, created {:.0} by earmark {}",
         record.namespace, record.created_at, record.created_by
     ));
+    if let Some(info) = record.revisions.last() {
+        let mut line = format!("Revision:  {}", info.revision);
+        for (name, text) in [
+            ("chart", &info.chart.title),
+            ("app version", &info.chart.app_version),
+        ] {
+            if !text.is_empty() {
+                line += &format!(", {name} {text}");
+            }
+        }
+        output::line(&line);
+    }
     if let Some(at) = record.expires_at {
         output::line(&format!("Expiry:    expires at {at:.0}"));
     }

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use kube::config::{self, AuthInfo};
+use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::oidc;
@@ -37,6 +38,27 @@ impl Profile {
     /// Whether it is the Pod's ServiceAccount, for want of a kubeconfig.
     pub fn is_in_pod(&self) -> bool {
         self.is_in_pod
+    }
+
+    pub fn context(&self) -> &str {
+        &self.name
+    }
+
+    pub fn server(&self) -> &str {
+        self.cluster.server.as_deref().unwrap_or_default()
+    }
+
+    /// The user and the groups, or nothing.
+    pub fn impersonated(&self) -> (&str, &[String]) {
+        let user = self.user.impersonate.as_deref().unwrap_or_default();
+        (
+            user,
+            self.user.impersonate_groups.as_deref().unwrap_or_default(),
+        )
+    }
+
+    pub fn has_token(&self, token: &str) -> bool {
+        (self.user.token.as_ref()).is_some_and(|own| own.expose_secret() == token)
     }
 
     /// If it impersonates someone, the one who signs in: it is they who need the rights to.

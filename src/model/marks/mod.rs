@@ -15,6 +15,7 @@ pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const HELM_HOOK: &str = "helm.sh/hook";
 /// The label, with its value, on the Secret or ConfigMap that stores a release.
 pub const HELM_OWNER: (&str, &str) = ("owner", "helm");
+pub const HELM_STORAGE_PREFIX: &str = "sh.helm.release.v1.";
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const APPLY_SET_ID: &str = "applyset.kubernetes.io/id";
 const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
@@ -250,6 +251,21 @@ pub fn reads_annotation(key: &str, settings: &Settings) -> bool {
             .any(|own| own == Key::Annotation(key))
 }
 
+/// The `managedFields` paths, below `metadata`, of the marks that name a deployer.
+pub fn deployers_fields() -> impl Iterator<Item = (&'static str, String)> {
+    SHIPPED.iter().filter_map(|mark| match mark.key {
+        _ if mark.value.is_some() => None,
+        Key::Label(key) => Some(("f:labels", format!("f:{key}"))),
+        Key::Annotation(key) => Some(("f:annotations", format!("f:{key}"))),
+        Key::LabelPrefix(_) => None,
+    })
+}
+
+/// The name of the Secret in which Helm stores one revision of a release.
+pub fn helm_storage_name(release: &str, revision: u64) -> String {
+    format!("{HELM_STORAGE_PREFIX}{release}.v{revision}")
+}
+
 /// Whether a controller keeps this object as a copy of one in another namespace.
 pub fn is_clone(object: &impl Marks) -> bool {
     CLONE_KEYS.iter().any(|key| key.read(object).is_some())
@@ -268,7 +284,7 @@ pub fn is_terraforms(object: &impl Marks) -> bool {
 /// Whether this is the Secret or ConfigMap that holds one revision of a Helm release.
 pub fn is_helm_storage(kind: (&str, &str), object: &impl Marks) -> bool {
     matches!(kind, ("", "Secret" | "ConfigMap"))
-        && object.name().starts_with("sh.helm.release.v1.")
+        && object.name().starts_with(HELM_STORAGE_PREFIX)
         && object.label(HELM_OWNER.0).as_deref() == Some(HELM_OWNER.1)
 }
 

@@ -189,6 +189,16 @@ impl HookRun {
         self.event == "PostSync"
     }
 
+    /// Argo CD writes the hooks of one wave together.
+    pub fn shares_a_wave_with(&self, other: &Self) -> bool {
+        self.hook.is_argo && (self.event, self.hook.weight) == (other.event, other.hook.weight)
+    }
+
+    /// Argo CD's `HookSucceeded` removes a hook only once the whole sync has succeeded.
+    pub fn lasts_for_the_sync(&self) -> bool {
+        self.hook.policy.on_success && matches!(self.event, "PreSync" | "Sync" | "PostSync")
+    }
+
     /// Whether the plain object of its name is written after it, which undoes what it changes.
     pub fn precedes_its_twin(&self, command: Command) -> bool {
         command.applies() && self.when == When::Before

@@ -72,7 +72,8 @@ pub fn has_changed(
             }
     };
     let is_new = |wanted: &Arc<Wanted>| {
-        !states.iter().any(|state| state.digest == wanted.digest) || has_new_values(wanted)
+        !states.iter().any(|state| state.digest == wanted.digest)
+            || (has_new_values(wanted) && !(bundle.release.is_some() && wanted.is_test()))
     };
     states.len() != bundle.hooks.len() || bundle.hooks.iter().any(is_new)
 }
@@ -227,10 +228,9 @@ pub fn hooks(
             step.decide(instance, snapshot, options, &plan.new_namespaces)
                 .err(),
         );
-        let is_cleared = step
-            .hook
-            .as_ref()
-            .is_some_and(|run| run.hook.policy.on_success && !run.is_twin);
+        let is_cleared = step.hook.as_ref().is_some_and(|run| {
+            run.hook.policy.on_success && !run.is_twin && !run.lasts_for_the_sync()
+        });
         if earlier.insert(step.object().key(), is_cleared) == Some(true) {
             step.intent = Intent::Create;
         }

@@ -44,6 +44,13 @@ impl Instance {
                 _ => None,
             };
             record.has_delete_hooks = Some(plan.has_delete_hooks);
+            record.reserved_release = plan.marks.clone().or(record.reserved_release.take());
+            record.has_no_values &= plan.has_values == Some(false);
+            for key in &plan.unpruned {
+                self.inventory
+                    .entry(key.clone())
+                    .and_modify(|entry| entry.unpruned = true);
+            }
             record.from_helm = record.from_helm.take().or(plan.adopted_release.clone());
         }
         if options.command.applies() || !plan.hooks.is_empty() {
@@ -68,7 +75,8 @@ impl Instance {
                 ..Entry::new(step.object().clone(), step.order)
             });
             if step.hook.is_none() {
-                (entry.order, entry.retired, entry.hook) = (step.order, false, false);
+                (entry.order, entry.hook) = (step.order, false);
+                (entry.retired, entry.unpruned) = (false, false);
             }
             if step.intent.writes() {
                 entry.seen = None;
@@ -204,6 +212,7 @@ impl Instance {
         };
         if failure.is_none() {
             self.record.going_back_to = None;
+            self.record.has_no_values = plan.has_values == Some(false) && options.command.applies();
             self.record.installed = options.command.applies()
                 && (self.record.installed || options.hooks == HookChoice::Never || !owes_a_hook());
         }

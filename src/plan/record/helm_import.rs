@@ -1,15 +1,20 @@
 //! Which objects are a Helm release's, and how they enter a record.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use crate::{
     model::{
-        ClaimSet, InstanceId, Live, Metadata, ObjectKey, marks,
+        ClaimSet, Failure, InstanceId, Live, Metadata, ObjectKey, marks, printable,
         record::{Entry, Record},
         revision::{Revision, RevisionInfo},
     },
     plan::{
         bundle::{Bundle, Wanted},
+        options::Options,
+        record::history,
         write::{
             manifest, order,
             ownership::{self, Ownership},
@@ -29,7 +34,7 @@ pub struct HelmImport {
     pub entries: Vec<Entry>,
     claim_sets: Vec<ClaimSet>,
     /// Helm's revisions that the history lacks, oldest first. They are stored before the run's own.
-    pub revisions: Vec<(RevisionInfo, Revision)>,
+    pub revisions: Arc<[(RevisionInfo, Revision)]>,
 }
 
 impl HelmImport {
@@ -46,7 +51,7 @@ impl HelmImport {
             auto_id: marks::qualified_id(release, &record.namespace),
             entries: Vec::new(),
             claim_sets: Vec::new(),
-            revisions: Vec::new(),
+            revisions: Arc::default(),
         };
         let key = |wanted: &Wanted| wanted.object.key();
         let plain = || stored.iter().flat_map(|stored| &stored.plain);
@@ -94,17 +99,6 @@ impl HelmImport {
         takeover
     }
 
-    /// Adds one of Helm's revisions, unless the history has it or something newer.
-    pub fn add_revision(&mut self, mut info: RevisionInfo, content: Revision, record: &Record) {
-        let last = record.revisions.last();
-        if last.is_some_and(|last| info.time <= last.time) {
-            return;
-        }
-        let last = self.revisions.last().map(|(info, _)| info).or(last);
-        info.revision = last.map_or(1, |last| last.revision.saturating_add(1));
-        self.revisions.push((info, content));
-    }
-
     /// Whether no other instance has the object.
     pub fn is_free(&self, live: &Metadata, record: &Record) -> bool {
         match ownership::of(live, None, record) {
@@ -125,15 +119,61 @@ impl HelmImport {
                 record.claim_sets.push(set.clone());
             }
         }
-        for (info, _) in &self.revisions {
-            record.revisions.push(info.clone());
-            record.ahead_of_history = false;
-            record.last_success_is_unstored = Some(false);
-        }
-        record.installed = true;
-        record.from_helm = Some(self.release.clone());
-        record.release.get_or_insert_with(|| self.release.clone());
+        enter_revisions(record, &self.release, &self.revisions);
     }
+}
+
+/// Refuses a release that cannot be taken over. `namespace` is the one that it installs into.
+pub fn check(
+    namespace: &str,
+    is_deployed: bool,
+    record: &Record,
+    options: &Options,
+) -> Result<(), Failure> {
+    let cause = if namespace != record.namespace {
+        &format!(
+            "it is stored here but installed in the namespace {}, so a controller such as Flux's manages it: remove it there, keeping its objects, and use --adopt",
+            printable(namespace)
+        )
+    } else if options.rollback_on_failure && !is_deployed && record.last_good_revision().is_none() {
+        "it has never succeeded, so --rollback-on-failure has no revision to return to: leave it out"
+    } else if options.history == Some(0) {
+        "its manifest must be stored as a revision: leave out --history 0"
+    } else {
+        return Ok(());
+    };
+    Err(Failure::bad_input(cause))
+}
+
+/// Those of Helm's revisions that are newer than the record's. Each keeps its number if that is free.
+pub fn new_revisions(
+    mut helms: Vec<(RevisionInfo, Revision)>,
+    record: &Record,
+) -> Vec<(RevisionInfo, Revision)> {
+    helms.retain(|(info, _)| {
+        record
+            .revisions
+            .last()
+            .is_none_or(|last| info.time > last.time)
+    });
+    let mut next = history::next_number(record);
+    for (info, _) in &mut helms {
+        info.revision = info.revision.max(next);
+        next = info.revision.saturating_add(1);
+    }
+    helms
+}
+
+/// Makes the record that of an installed instance with this history.
+pub fn enter_revisions(record: &mut Record, release: &str, revisions: &[(RevisionInfo, Revision)]) {
+    for (info, _) in revisions {
+        record.revisions.push(info.clone());
+        record.ahead_of_history = false;
+        record.last_success_is_unstored = Some(false);
+    }
+    record.installed = true;
+    record.from_helm = Some(release.to_owned());
+    record.release.get_or_insert_with(|| release.to_owned());
 }
 
 /// Whether Helm made this as a hook, and nothing says that it was for another release.
@@ -142,13 +182,13 @@ pub fn is_left_by(release: &str, live: &Metadata) -> bool {
     let named = named.or(live.label("app.kubernetes.io/instance"));
     live.annotation(HOOK).is_some()
         && named.is_none_or(|name| name == release)
-        && live.writers().any(|entry| entry.manager == "helm")
+        && live.writers().any(|entry| entry.manager.contains("helm"))
 }
 
 /// What to add to the advice about an object that is not a member.
 pub fn hint(live: &Metadata) -> String {
-    tag::marked_release(live).map_or_else(String::new, |(name, _)| {
-        let name = crate::model::printable(name);
+    ownership::helm_release(live).map_or_else(String::new, |(name, _)| {
+        let name = printable(name);
         format!(". It is Helm's, and --from-helm {name} takes over its whole release")
     })
 }
@@ -160,10 +200,7 @@ mod tests {
     use super::*;
     use crate::{
         model::{Catalog, Kind, Manifest, Origin},
-        plan::{
-            bundle::Input,
-            options::{Command, Options},
-        },
+        plan::{bundle::Input, options::Command},
     };
 
     /// Whether it is taken, and then whether as a hook.

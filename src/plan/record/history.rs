@@ -9,7 +9,7 @@ use crate::{
     model::{
         Failure, Manifest, ObjectExt, Origin, Packed, Reason,
         record::{Outcome, Record},
-        revision::{Revision, RevisionInfo},
+        revision::{ChartInfo, Revision, RevisionInfo},
     },
     plan::{
         Plan,
@@ -84,6 +84,7 @@ pub fn is_due(plan: &Plan, record: &Record, options: &Options) -> bool {
         && limit(record, options) > 0
         && (plan.changes
             || runs_hooks
+            || plan.has_new_values
             || plan.import.is_some()
             || !is_current
             || options.command != Command::Apply)
@@ -126,6 +127,7 @@ pub fn revision<'a>(
     let mut revision = Revision {
         manifests: own.clone().map(|wanted| &wanted.manifest).collect(),
         spared: Vec::new(),
+        release: bundle.release.clone(),
     };
     let removal = &plan.removal;
     let dropped = (removal.deletions.iter().map(|deletion| &deletion.live))
@@ -180,18 +182,27 @@ pub fn without_far_secrets<M: Borrow<Packed>>(
     revision
 }
 
+/// The number of the next revision, which a chart sees as `.Release.Revision`.
 pub fn next_number(record: &Record) -> u64 {
-    record
-        .revisions
-        .last()
-        .map_or(1, |last| last.revision.saturating_add(1))
+    let stored = record.revisions.last().map(|last| last.revision);
+    stored
+        .max(record.release_revision)
+        .unwrap_or(0)
+        .saturating_add(1)
+}
+
+/// Counts a chart's run that changes something and stores no revision.
+pub fn count_unstored(record: &mut Record, plan: &Plan) {
+    if plan.changes && plan.has_values.is_some() {
+        record.release_revision = Some(next_number(record));
+    }
 }
 
 /// Lists a revision whose pieces have been stored.
 pub fn open(
     record: &mut Record,
     options: &Options,
-    chart: String,
+    chart: ChartInfo,
     by: String,
     pieces: usize,
     time: jiff::Timestamp,
@@ -255,9 +266,10 @@ pub fn close(
     record.revisions.len() < count
 }
 
-/// Forgets every revision, and the delete hooks with them.
+/// Forgets every revision, and the delete hooks and the release's name with them.
 pub fn clear(record: &mut Record) {
     record.revisions.clear();
+    (record.release_revision, record.reserved_release) = (None, None);
     record.has_delete_hooks = Some(false);
 }
 
@@ -329,6 +341,7 @@ pub fn input(revision: Revision, info: &RevisionInfo) -> Input {
             .collect(),
         spared: revision.spared,
         chart: info.chart.clone(),
+        release: revision.release,
         ..Input::default()
     }
 }

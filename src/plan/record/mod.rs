@@ -6,3 +6,4 @@ pub mod history;
 pub mod instance;
 pub mod keep;
 pub mod undo;
+pub mod values;

@@ -79,6 +79,7 @@ impl Undo {
         let options = match revision {
             Some(number) => Options {
                 wait: true,
+                waits_for_jobs: applied.waits_for_jobs,
                 recreate: applied.recreate,
                 owner_references: applied.owner_references,
                 hooks: match applied.hooks {

@@ -4,7 +4,7 @@
 use crate::{
     model::{
         Kind, Metadata, Trait,
-        names::{EXPIRES_ANNOTATION, RECORD_ANNOTATION},
+        names::{EXPIRES_ANNOTATION, RECORD_ANNOTATION, WITH_CRDS_ANNOTATION},
         record::Record,
     },
     plan::{
@@ -57,6 +57,7 @@ pub fn check(
             is_unclaimed || object.resource_version == deletion.live.metadata.resource_version
         }
     };
+    let is_definition = kind == Kind::Crd || object.annotation(WITH_CRDS_ANNOTATION).is_some();
     let may_expire = object.annotation(EXPIRES_ANNOTATION).is_some() || !deletion.after.is_empty();
     if object.uid != deletion.live.uid() || !is_own {
         Err(Kept::NotMember)
@@ -67,7 +68,7 @@ pub fn check(
         Err(mark)
     } else if claim_owners::holds_data(&deletion.live) && !options.allow.volumes {
         Err(Kept::Data)
-    } else if kind == Kind::Crd && !options.allow.crds {
+    } else if is_definition && !options.allow.crds {
         Err(Kept::Definition)
     } else if options.command == Command::Gc && !may_expire {
         Err(Kept::NotExpiring)

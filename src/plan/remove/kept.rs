@@ -122,6 +122,9 @@ pub fn is_expendable(manifest: &Value, deletes: Option<bool>) -> bool {
     let kind = manifest.group_kind().known();
     let holds_something = kind.has(Trait::HoldsData)
         || kind.has(Trait::HoldsObjects)
+        || manifest
+            .annotation(crate::model::names::WITH_CRDS_ANNOTATION)
+            .is_some()
         || install_secrets::is_made_once(manifest);
     !holds_something
         && keep_mark(

@@ -1,5 +1,6 @@
 //! What a prune or a delete removes, and the guards that keep an object.
 
+pub mod blockers;
 pub mod claim_owners;
 pub mod collector;
 pub mod contents;

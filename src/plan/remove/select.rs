@@ -21,7 +21,7 @@ use crate::{
             set_claims, uses,
         },
         snapshot::Snapshot,
-        write::{ownership, step::Step},
+        write::{manifest, ownership, step::Step},
     },
 };
 
@@ -82,7 +82,14 @@ impl Bundle {
                     .hooks
                     .iter()
                     .any(|wanted| wanted.is_generated() && is_generated(&wanted));
+            // What `test` left under the name that an earlier render drew.
+            let is_same_test = |wanted: &Arc<Wanted>| {
+                wanted.is_test()
+                    && !wanted.is_generated()
+                    && manifest::is_same_digest(&entry.digest, &wanted.digest)
+            };
             let is_spared = spared.contains(key)
+                || (entry.hook && options.command.applies() && self.hooks.iter().any(is_same_test))
                 || is_lasting_hook
                 || generators.iter().any(is_generated)
                 || (matches!(options.command, Command::Rollback(_)) && key.kind.is_crd());

@@ -123,14 +123,22 @@ impl Inputs {
 
     pub fn plan(&self, manifests: &[Value], options: &Options) -> Result<Plan, Failure> {
         let bundle = self.bundle(manifests, options);
-        planner::plan(&bundle, &self.instance(options), &self.snapshot(), options)
+        planner::plan(
+            &bundle,
+            &self.instance(options),
+            &self.snapshot(&bundle),
+            options,
+        )
     }
 
-    fn snapshot(&self) -> Snapshot {
+    fn snapshot(&self, bundle: &Bundle) -> Snapshot {
         let lookup = |live: &Live| (live.key(), Ok(Some(live.clone())));
+        let absent = bundle
+            .selected()
+            .map(|wanted| (wanted.object.key(), Ok(None)));
         Snapshot {
             catalog: self.catalog.clone(),
-            objects: self.objects.iter().map(lookup).collect(),
+            objects: absent.chain(self.objects.iter().map(lookup)).collect(),
             same_id_elsewhere: Some(Vec::new()),
             related: self.objects.clone(),
             ..Snapshot::default()

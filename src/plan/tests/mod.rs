@@ -57,7 +57,7 @@ fn outline(inputs: &Inputs, manifests: &[Value], options: &Options) -> String {
     for stage in &plan.stages {
         match stage {
             Stage::Write(steps) => lines.extend(steps.iter().map(write)),
-            Stage::Hook(step) => lines.push(write(step)),
+            Stage::Hooks(steps) => lines.extend(steps.iter().map(write)),
             Stage::Remove(deletions) => lines.extend(deletions.iter().map(remove)),
             _ => {}
         }
@@ -161,6 +161,7 @@ fn a_revision_carries_over_a_secret_unless_a_failed_run_may_have_changed_it() {
     let password = object(Kind::Secret, "s", json!({"data": {"v": "MQ=="}}));
     let options = with(Command::Apply, |options| options.prune = false);
     let previous = Revision {
+        release: None,
         manifests: vec![(&password).into()],
         spared: Vec::new(),
     };
@@ -171,7 +172,7 @@ fn a_revision_carries_over_a_secret_unless_a_failed_run_may_have_changed_it() {
             history::open(
                 &mut inputs.record,
                 &options,
-                String::new(),
+                Default::default(),
                 String::new(),
                 1,
                 NOW,

@@ -11,5 +11,6 @@ pub mod local;
 pub mod method;
 pub mod recreate;
 pub mod replacement;
+pub mod rewritten;
 pub mod scale_down;
 pub mod schema;

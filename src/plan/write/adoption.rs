@@ -1,27 +1,21 @@
 //! What to say when `--adopt` takes objects that Helm still manages.
 
-use crate::{
-    plan::{
-        options::Options,
-        record::instance::Instance,
-        snapshot::Snapshot,
-        write::{ownership, step::Step},
-    },
-    tag,
+use crate::plan::{
+    options::Options,
+    snapshot::Snapshot,
+    write::{ownership, step::Step},
 };
 
 /// The name and namespace of each Helm release that `--adopt` takes objects from.
 pub fn adopted_releases<'a>(
     steps: &[Step],
-    instance: &Instance,
     snapshot: &'a Snapshot,
     options: &Options,
 ) -> std::collections::BTreeSet<(&'a str, &'a str)> {
     let written = (steps.iter()).filter(|step| options.adopt && step.intent.writes());
     written
         .filter_map(|step| snapshot.get(&step.object().key()).ok()?)
-        .filter(|live| !ownership::is_member(&live.metadata, &instance.record))
-        .filter_map(|live| tag::marked_release(&live.metadata))
+        .filter_map(|live| ownership::helm_release(&live.metadata))
         .collect()
 }
 

@@ -23,7 +23,7 @@ use crate::{
     tag,
 };
 
-/// `is_disowned`: the object names another record, which does not list it.
+/// `is_disowned`: the object names another record, which has dropped it or does not list it.
 pub fn decide(
     step: &Step,
     live: Option<&Live>,
@@ -174,6 +174,7 @@ fn is_intact(
     let holds_its_values =
         || (live.detail.as_ref()).is_some_and(|body| secret::is_stored(&outgoing(), body));
     entry.uid == current.uid
+        && !entry.rewritten
         && (!options.revert_edits || current.edits.is_empty())
         && (entry.seen.as_ref()).is_some_and(|then| drift::is_same(then, &current.seen))
         && (is_labelled || !tag::is_taggable(&live.resource.kind, &instance.settings))
@@ -191,7 +192,7 @@ fn unless_taken_over(
     options: &Options,
 ) -> Result<Option<String>, Failure> {
     let (kind, id) = (live.kind(), &instance.record.instance);
-    let is_shared = kind.has(Trait::HoldsObjects);
+    let is_shared = kind.has(Trait::HoldsObjects) || wanted.is_shared;
     let may_take = options.adopt && !is_create_only;
     // The cluster makes these in a namespace that earmark has just made.
     let home = Kind::Namespace
@@ -208,12 +209,12 @@ fn unless_taken_over(
         Ownership::Recorded(namespace, other) => {
             let owner = format!("the instance {other} in the namespace {namespace}");
             if (is_shared && !may_take) || !is_disowned {
-                (owner, "rename it, or leave it out of one bundle".to_owned())
+                (owner, "rename it, or apply that instance without it and with --no-prune, and then use --adopt".to_owned())
             } else if may_take {
                 return Ok(None);
             } else {
                 (
-                    format!("{owner}, whose record does not list it"),
+                    format!("{owner}, which no longer applies it"),
                     "--adopt takes it over".to_owned(),
                 )
             }

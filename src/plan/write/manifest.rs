@@ -8,14 +8,14 @@ use crate::{
         hex_digest,
         names::{CREATE_ONLY_ANNOTATION, JOB_NAME_LABELS},
     },
-    plan::{hooks::annotations::Hook, redact::secret},
+    plan::redact::secret,
 };
 
 const DIGEST_DIGITS: usize = 24;
 
 /// Checks a manifest, and removes what would undo another party's work at every apply.
-pub fn prepare(object: &mut Value) -> Result<(), String> {
-    check_name(object)?;
+pub fn prepare(object: &mut Value, is_hook: bool) -> Result<(), String> {
+    check_name(object, is_hook)?;
     match object.group_kind().known() {
         Kind::Secret => secret::merge_string_data(object)?,
         Kind::ConfigMap => {
@@ -44,7 +44,7 @@ pub fn prepare(object: &mut Value) -> Result<(), String> {
     Ok(())
 }
 
-fn check_name(object: &Value) -> Result<(), String> {
+fn check_name(object: &Value, is_hook: bool) -> Result<(), String> {
     for field in ["name", "namespace"] {
         if !matches!(object["metadata"][field], Value::Null | Value::String(_)) {
             return Err(format!(
@@ -54,7 +54,7 @@ fn check_name(object: &Value) -> Result<(), String> {
     }
     let is_generated = !object.text("/metadata/generateName").is_empty();
     match object.name() {
-        "" if is_generated && Hook::of(object).is_some() => Ok(()),
+        "" if is_generated && is_hook => Ok(()),
         "" if is_generated => Err(
             "it has generateName but no name, so no later run could find it again: give it a name"
                 .to_owned(),
@@ -241,7 +241,7 @@ mod tests {
         ] {
             let mut object = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata});
             assert!(
-                prepare(&mut object).unwrap_err().contains(expected),
+                prepare(&mut object, false).unwrap_err().contains(expected),
                 "{expected}"
             );
         }

@@ -49,6 +49,7 @@ pub fn usual(kind: &GroupKind) -> Order {
 pub fn place(
     objects: &[(&Value, Option<&HookRun>)],
     moved_to: Option<&str>,
+    has_waves: bool,
     is_left_out: impl Fn(&ObjectKey) -> bool,
 ) -> (Vec<Placement>, Vec<(usize, String)>) {
     let positions: HashMap<ObjectKey, usize> = objects
@@ -63,7 +64,7 @@ pub fn place(
             order: usual(&object.group_kind()),
             needs: Vec::new(),
         };
-        if let Err(problem) = refine(&mut placement.order, object, hook) {
+        if let Err(problem) = refine(&mut placement.order, object, hook, has_waves) {
             problems.push((at, problem));
         }
         let references = object
@@ -92,7 +93,12 @@ pub fn place(
     (placements, problems)
 }
 
-fn refine(order: &mut Order, object: &Value, hook: Option<&HookRun>) -> Result<(), String> {
+fn refine(
+    order: &mut Order,
+    object: &Value,
+    hook: Option<&HookRun>,
+    has_waves: bool,
+) -> Result<(), String> {
     if order.phase == Phase::Foundation {
         return Ok(());
     }
@@ -111,7 +117,7 @@ fn refine(order: &mut Order, object: &Value, hook: Option<&HookRun>) -> Result<(
             When::During => (order.class, order.depth) = (Class::Extension, u32::MAX / 2),
             When::After | When::OnFailure => order.phase = Phase::PostHook,
         }
-    } else if let Some(wave) = object.annotation(SYNC_WAVE) {
+    } else if let Some(wave) = object.annotation(SYNC_WAVE).filter(|_| has_waves) {
         order.wave = wave
             .trim()
             .parse()
@@ -261,7 +267,7 @@ mod tests {
             .iter()
             .zip(runs.iter().map(Option::as_ref))
             .collect();
-        let (placements, problems) = place(&objects, None, |key| key.name == "filtered");
+        let (placements, problems) = place(&objects, None, true, |key| key.name == "filtered");
         if problems.is_empty() {
             Ok(placements)
         } else {

@@ -2,26 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{
-    InstanceId, Metadata, ObjectExt,
-    names::{CLAIM_MANAGER_PREFIX, RECORD_ANNOTATION},
-    record::{Entry, Record},
+use crate::{
+    model::{
+        InstanceId, Metadata, ObjectExt,
+        names::{CLAIM_MANAGER_PREFIX, RECORD_ANNOTATION},
+        record::{Entry, Record},
+    },
+    plan::write::deployers::{self, UNKNOWN_WRITER, with_keys_as_data},
+    tag,
 };
-
-/// Field managers that wrote a whole manifest. Those of single edits, such as `kubectl-scale`, keep
-/// their fields.
-const DEPLOYERS: [&str; 6] = [
-    "kubectl",
-    "kubectl-client-side-apply",
-    "kubectl-create",
-    "kubectl-replace",
-    UNKNOWN_WRITER,
-    HELM,
-];
-const HELM: &str = "helm";
-
-/// The API server's name for whoever wrote an object before its fields were tracked.
-const UNKNOWN_WRITER: &str = "before-first-apply";
 
 const REPLICAS: [&str; 2] = ["f:spec", "f:replicas"];
 
@@ -62,53 +51,9 @@ pub fn is_member(live: &Metadata, record: &Record) -> bool {
         || record.adopting.contains(&live.uid)
 }
 
-/// Whether an entry of `live`'s managed fields is that of the tool which deployed it, and not of
-/// someone who added to it since.
-fn is_deployer(entry: &Value, manager: &str, live: &Value, manifest: &Value) -> bool {
-    let name = entry.text("/manager");
-    if !entry.text("/subresource").is_empty() || !DEPLOYERS.contains(&name) {
-        return false;
-    }
-    let has_written = |by: &str| {
-        let mut entries = live.items("/metadata/managedFields").iter();
-        entries.any(|entry| entry.text("/manager") == by)
-    };
-    let is_helms = has_written(HELM) || crate::tag::marked_release(&Metadata::of(live)).is_some();
-    if is_helms || has_written(manager) {
-        return name == HELM;
-    }
-    // The unknown writer has the fields of operators and people too.
-    let kind = live.group_kind();
-    if name == UNKNOWN_WRITER {
-        return !kind.is_secret() && !kind.is_custom();
-    }
-    // People add a key with the same commands that deploy a Secret.
-    !kind.is_secret() || wrote_most_keys(name, live, manifest)
-}
-
-/// Whether this manager wrote more of the manifest's keys than any other of kubectl's did.
-fn wrote_most_keys(name: &str, secret: &Value, manifest: &Value) -> bool {
-    let count = |by: &str| {
-        let entries = secret.items("/metadata/managedFields").iter();
-        let own = entries.filter(|entry| entry.text("/manager") == by);
-        let own: Vec<_> = own.map(with_keys_as_data).collect();
-        let keys = manifest["data"].as_object().into_iter().flatten();
-        keys.filter(|(key, _)| {
-            (own.iter()).any(|own| own["f:data"][format!("f:{key}")].is_object())
-        })
-        .count()
-    };
-    let mut rivals = DEPLOYERS.iter().filter(|other| **other != name);
-    rivals.all(|other| count(other) < count(name))
-}
-
-/// An entry's fields. An apply of `stringData` owns its keys there, though they are stored in `data`.
-fn with_keys_as_data(entry: &Value) -> Value {
-    let mut fields = entry["fieldsV1"].clone();
-    if let Some(keys) = fields.take_out(&["f:stringData"]) {
-        json_patch::merge(&mut fields, &json!({"f:data": keys}));
-    }
-    fields
+/// The Helm release that an object is part of. A chart's objects under a record only carry its marks.
+pub fn helm_release(live: &Metadata) -> Option<(&str, &str)> {
+    tag::marked_release(live).filter(|_| live.annotation(RECORD_ANNOTATION).is_none())
 }
 
 /// The managed fields with those of `live`'s deployer handed to `manager`, so that what its manifest
@@ -123,7 +68,7 @@ pub fn adopt_managed_fields(
         managed_fields.iter().cloned().partition(|entry| {
             let is_claim = entry.text("/subresource").is_empty()
                 && entry.text("/manager").starts_with(CLAIM_MANAGER_PREFIX);
-            is_claim || is_deployer(entry, manager, live, manifest)
+            is_claim || deployers::is_deployer(entry, manager, live, manifest)
         });
     let api_version = taken.first()?.text("/apiVersion");
     let mut fields = json!({});
@@ -162,7 +107,7 @@ pub fn beside_writers(managed_fields: &[Value], manager: &str) -> Vec<Value> {
             is_ours(&entry)
                 || !entry.text("/subresource").is_empty()
                 || (entry.text("/operation") == "Apply"
-                    && !DEPLOYERS.contains(&entry.text("/manager")))
+                    && !deployers::is_known(entry.text("/manager")))
         });
     let Some(first) = writers.first() else {
         return kept;
@@ -283,30 +228,5 @@ mod tests {
             json!({"f:data": {"f:a": {}, "f:c": {}}})
         );
         assert_eq!(take(&fields[1..2]), None);
-    }
-
-    #[test]
-    fn whoever_added_a_key_is_not_its_secrets_deployer() {
-        let (create, apply) = ("kubectl-create", "kubectl-client-side-apply");
-        // Who wrote the manifest's key, who wrote another, and whose fields are taken.
-        for (first, second, expected) in [
-            (HELM, apply, HELM),
-            (apply, HELM, HELM),
-            (create, apply, create),
-            (apply, create, apply),
-            ("operator", apply, ""),
-            (UNKNOWN_WRITER, "kubectl", ""),
-            ("earmark/a", apply, ""),
-        ] {
-            let entry = |by, key: &str| json!({"manager": by, "fieldsV1": {"f:data": {key: {}}}});
-            let entries = [entry(first, "f:own"), entry(second, "f:added")];
-            let live = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"managedFields": entries}});
-            let manifest = json!({"data": {"own": ""}});
-            let taken = entries
-                .iter()
-                .filter(|entry| is_deployer(entry, "earmark/a", &live, &manifest));
-            let taken: String = taken.map(|entry| entry.text("/manager")).collect();
-            assert_eq!(taken, expected, "{first}, then {second}");
-        }
     }
 }

@@ -11,7 +11,7 @@ use crate::{
         Plan, Stage,
         bundle::{Bundle, Served},
         event::{Action, Effect, Event},
-        hooks::annotations::HookRun,
+        hooks::{annotations::HookRun, policy::Afterwards},
         options::{Command, Options},
         record::instance::Instance,
         redact::secret,
@@ -176,7 +176,13 @@ pub fn remove_duplicates(steps: &mut Vec<Step>, problems: &mut Vec<Failure>) {
 }
 
 /// Gives each step its order.
-pub fn place(plan: &mut Plan, instance: &Instance, options: &Options, problems: &mut Vec<Failure>) {
+pub fn place(
+    plan: &mut Plan,
+    bundle: &Bundle,
+    instance: &Instance,
+    options: &Options,
+    problems: &mut Vec<Failure>,
+) {
     let idle: HashSet<_> = plan
         .idle
         .iter()
@@ -192,7 +198,8 @@ pub fn place(plan: &mut Plan, instance: &Instance, options: &Options, problems: 
     let moved_to = (options.override_namespace || may_have_moved).then_some(home);
     // A revision was checked when it was stored, and leaves out what was someone else's.
     let is_left_out = |key: &_| options.is_stored || idle.contains(key);
-    let (placements, misplaced) = order::place(&objects, moved_to, is_left_out);
+    let (placements, misplaced) =
+        order::place(&objects, moved_to, bundle.release.is_none(), is_left_out);
     for (at, cause) in misplaced {
         problems.push(plan.steps[at].wanted.with_origin(Failure::bad_input(cause)));
     }
@@ -264,18 +271,31 @@ pub fn stages(plan: &Plan, options: &Options, picks: impl Fn(&Step) -> bool) -> 
                 }
         });
         let needs: BTreeSet<_> = steps().flat_map(|step| step.needs.clone()).collect();
-        if ends_wave
-            || steps()
-                .flat_map(|step| &step.hook)
-                .any(HookRun::needs_all_ready)
+        let joins = |wave: &[usize]| {
+            let run = |at: Option<&usize>| plan.steps[*at?].hook.as_ref();
+            let pair = run(wave.last()).zip(run(hook.as_ref()));
+            needs.is_empty() && pair.is_some_and(|(earlier, run)| run.shares_a_wave_with(earlier))
+        };
+        if let Some(Stage::Hooks(wave)) = stages.last_mut()
+            && joins(wave)
         {
-            stages.push(Stage::Await(None));
-        } else if !needs.is_empty() {
-            stages.push(Stage::Await(Some(needs.into_iter().collect())));
+            wave.extend(members);
+        } else {
+            let needs_all_ready = steps()
+                .flat_map(|step| &step.hook)
+                .any(HookRun::needs_all_ready);
+            if ends_wave || needs_all_ready {
+                stages.push(Stage::Await(None));
+            } else if !needs.is_empty() {
+                stages.push(Stage::Await(Some(needs.into_iter().collect())));
+            }
+            stages.push(match hook {
+                Some(_) => Stage::Hooks(members),
+                None => Stage::Write(members),
+            });
         }
-        stages.push(hook.map_or(Stage::Write(members), Stage::Hook));
         if hook.is_some() && last_of_event[&event(&hook)] == hook {
-            stages.push(Stage::ClearHooks);
+            stages.push(Stage::ClearHooks(Afterwards::RemoveAfterEvent));
         }
         previous = Some(order);
     }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 pub use crate::model::record::{Entry, Operation, Outcome, Record, Verb};
 use crate::{
     cluster::{ApiError, Cluster, Propagation, Write},
+    model::marks::HELM_STORAGE_PREFIX,
     model::{Failure, InstanceId, Kind, Metadata, ObjectExt, Reason, Resource, Stub, names},
 };
 
@@ -189,21 +190,23 @@ pub(super) async fn sweep(
     spared: &[String],
 ) -> Result<(), ApiError> {
     let (selector, prefix) = (format!("{}={id}", names::RECORD_LABEL), name(id));
-    for Stub { metadata } in cluster.list(kind.resource(), namespace, &selector).await? {
-        if metadata.name.starts_with(&prefix) && !spared.contains(&metadata.name) {
+    let listed: Vec<Stub> = cluster.list(kind.resource(), namespace, &selector).await?;
+    let mut deletes = Vec::new();
+    for Stub { metadata } in &listed {
+        let is_own =
+            metadata.name.starts_with(&prefix) || metadata.name.starts_with(HELM_STORAGE_PREFIX);
+        if is_own && !spared.contains(&metadata.name) {
             let only_this = json!({"uid": metadata.uid});
-            cluster
-                .delete(
-                    kind.resource(),
-                    namespace,
-                    &metadata.name,
-                    only_this,
-                    Propagation::Background,
-                )
-                .await?;
+            deletes.push(cluster.delete(
+                kind.resource(),
+                namespace,
+                &metadata.name,
+                only_this,
+                Propagation::Background,
+            ));
         }
     }
-    Ok(())
+    try_join_all(deletes).await.map(drop)
 }
 
 /// The namespaces that have a record of this ID.

@@ -116,7 +116,7 @@ fn check(case: &Value) {
     match needs {
         "--recreate" => {
             run("diff", after).code(2).stderr_has(needs);
-            assert_says(&apply(after).code(1).json()["error"]["message"], needs);
+            assert_says(&apply(after).code(2).json()["error"]["message"], needs);
         }
         "--revert-edits" => {
             apply(after).ok().stderr_has("kubectl").stderr_has(needs);

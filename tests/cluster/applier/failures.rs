@@ -7,17 +7,17 @@ fn a_failure_finishes_its_stage_and_stops_there() {
     let app = Instance::new(Cluster::plain());
     let (old, fine, web) = (config_map("old"), config_map("fine"), deployment("web"));
     app.apply(std::slice::from_ref(&old)).ok();
-    let misspelt = with(&service("typo"), json!({"spec": {"selektor": {}}}));
+    let refused = refused_late(&service("typo"));
 
     let report = app
-        .apply(&[misspelt.clone(), fine.clone(), web.clone()])
+        .apply(&[refused.clone(), fine.clone(), web.clone()])
         .code(1)
         .json();
     assert_actions(
         &report,
-        &[(&misspelt, "failed"), (&fine, "created"), (&web, "skipped")],
+        &[(&refused, "failed"), (&fine, "created"), (&web, "skipped")],
     );
-    assert_says(&entry(&report, &misspelt)["message"], ".spec.selektor");
+    assert_says(&entry(&report, &refused)["message"], "refused late");
     assert_eq!(report["error"]["reason"], "invalid");
     assert!(app.has(&old) && app.has(&fine) && !app.has(&web));
     let operation = app.record()["operations"][1].clone();
@@ -25,7 +25,7 @@ fn a_failure_finishes_its_stage_and_stops_there() {
         (&operation["outcome"], &operation["failures"][0]["name"]),
         (&json!("failed"), &json!("typo"))
     );
-    assert_says(&operation["failures"][0]["message"], ".spec.selektor");
+    assert_says(&operation["failures"][0]["message"], "refused late");
 
     let report = app
         .apply(&[service("typo"), fine.clone(), web.clone()])
@@ -33,7 +33,7 @@ fn a_failure_finishes_its_stage_and_stops_there() {
     assert_actions(
         &report,
         &[
-            (&misspelt, "created"),
+            (&refused, "created"),
             (&fine, "unchanged"),
             (&web, "created"),
             (&old, "pruned"),

@@ -160,7 +160,7 @@ fn recreate_replaces_an_object_but_never_a_claim_or_for_a_broken_manifest() {
         claim("data"),
         with(&frozen, json!({"data": {"a": "9"}})),
     ];
-    app.apply(&after).code(1).stderr_has("--recreate");
+    app.apply(&after).code(2).stderr_has("--recreate");
     assert_eq!(
         entry(
             &app.apply(&after).args("--recreate --dry-run").json(),
@@ -174,9 +174,9 @@ fn recreate_replaces_an_object_but_never_a_claim_or_for_a_broken_manifest() {
     );
     app.apply(&[moved])
         .arg("--recreate")
-        .code(1)
+        .code(2)
         .stderr_has("never recreated");
-    app.apply(&[job("once", "")]).arg("--recreate").code(1);
+    app.apply(&[job("once", "")]).arg("--recreate").code(2);
     assert_eq!(uids(), old);
 
     let report = app.apply(&after).arg("--recreate").json();
@@ -243,7 +243,7 @@ fn recreate_spares_an_object_that_would_take_claims_or_not_come_back() {
     ] {
         let bundle = [with(object, change)];
         app.diff(&bundle).arg("--recreate").code(2).stderr_has(why);
-        app.apply(&bundle).arg("--recreate").code(1).stderr_has(why);
+        app.apply(&bundle).arg("--recreate").code(2).stderr_has(why);
     }
     assert_eq!(uids(), old);
 

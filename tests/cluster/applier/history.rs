@@ -9,7 +9,7 @@ fn settings(value: &str) -> Value {
 }
 
 fn broken() -> Value {
-    with(&deployment("broken"), json!({"spec": {"replikas": 1}}))
+    refused_late(&deployment("broken"))
 }
 
 impl Instance<'_> {
@@ -162,7 +162,7 @@ fn a_failure_goes_back_or_removes_what_it_created() {
         .arg("--rollback-on-failure")
         .ok();
     failing("2")
-        .stderr_has("replikas")
+        .stderr_has("refused late")
         .stderr_has("the rollback to revision 1 succeeded");
     assert_eq!(app.live(&settings(""))["data"]["a"], "1");
     assert_eq!(app.history(), "1 succeeded, 2 failed, 3 succeeded");

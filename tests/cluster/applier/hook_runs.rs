@@ -292,7 +292,7 @@ fn argo_cds_hooks_have_their_meaning() {
     assert_ne!(ran(&report)[0], first[0]);
     assert!(entry(&report, &dropped)["action"] == "kept" && app.has(&dropped));
 
-    let broken = with(&settings("3"), json!({"dta": {}}));
+    let broken = refused_late(&settings("3"));
     assert_eq!(
         ran(&app.apply(&bundle(&[broken])).code(1).json())
             .last()

@@ -26,6 +26,7 @@ mod in_use;
 mod keep_marks;
 mod left_out;
 mod max_prune;
+mod moves;
 mod namesakes;
 mod ordering;
 mod others_fields;
@@ -44,12 +45,14 @@ mod record;
 mod recreate;
 mod refusals;
 mod reviewed;
+mod rewritten;
 mod scenes;
 mod scrubbing;
 mod set_claims;
 mod stored_input;
 mod unserved;
 mod upgrade;
+mod waits;
 
 use std::collections::BTreeMap;
 

@@ -16,13 +16,13 @@ fn a_secrets_key_is_never_dropped_to_make_room() {
     app.apply(std::slice::from_ref(&small)).ok();
     app.edit(&small, json!({"stringData": {"keystore": large}}));
     let hook = annotated(&grown[0], json!({"helm.sh/hook": "pre-upgrade"}));
-    for command in [
-        app.apply(&grown),
-        app.apply(&grown).args("--revert-edits --recreate"),
-        app.apply(&[hook, small.clone()]),
-        app.command("rollback").arg("1"),
+    for (command, code) in [
+        (app.apply(&grown), 2),
+        (app.apply(&grown).args("--revert-edits --recreate"), 2),
+        (app.apply(&[hook, small.clone()]), 2),
+        (app.command("rollback").arg("1"), 1),
     ] {
-        command.code(1).stderr_has("data.keystore");
+        command.code(code).stderr_has("data.keystore");
         assert!(app.live(&small)["data"]["keystore"].is_string());
     }
 }
@@ -42,7 +42,7 @@ fn an_edit_that_blocks_a_new_field_goes_only_with_revert_edits() {
     let env = json!([{"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]);
     newer[0]["spec"]["template"]["spec"]["containers"][0]["env"] = env;
 
-    let refused = app.apply(&newer).arg("--recreate").code(1);
+    let refused = app.apply(&newer).arg("--recreate").code(2);
     refused.stderr_has("env[name=TOKEN].value, which kubectl-set set");
     refused.stderr_has("--revert-edits");
     assert!(app.live(&web).to_string().contains("only-copy"));

@@ -33,7 +33,9 @@ fn job_with_password(image: &str) -> Value {
 #[track_caller]
 fn assert_recorded(before: &[Value], after: Value, words: &[&str]) {
     let app = Instance::new(Cluster::plain());
-    app.apply(before).ok();
+    // An install is not tried first, so its failure reaches the record.
+    let last = hooks::hook(&refused_late(&config_map("last")), "post-install", "0");
+    app.apply(&[before, &[last]].concat()).code(1);
     app.apply(&[after]).code(1);
     let record = app.record();
     assert_no_part(&record);
@@ -80,7 +82,7 @@ fn a_secrets_value_is_hidden_in_the_error_of_another_object() {
         ]
     };
     app.apply(&bundle("app:1")).ok();
-    assert_no_part(app.apply(&bundle("app:2")).code(1));
+    assert_no_part(app.apply(&bundle("app:2")).code(2));
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn user_who_may(app: &Instance, verbs: Value, records: Value) -> User {
     let cluster = Cluster::plain();
     let rules = json!([
         {"apiGroups": ["", "coordination.k8s.io"], "resources": ["configmaps", "secrets", "leases"], "verbs": records},
-        {"apiGroups": ["", "apps"], "resources": ["services", "deployments", "pods"], "verbs": verbs},
+        {"apiGroups": ["", "apps"], "resources": ["services", "deployments", "statefulsets", "pods"], "verbs": verbs},
     ]);
     let role = with(&cluster_role(), json!({"rules": rules}));
     app.create_by_hand(&role);
@@ -151,12 +151,19 @@ fn a_diff_lists_the_same_fields_with_read_only_rights() {
         )
     };
     let password = |value: &str| secret("db", json!({"password": value}));
-    app.apply(&[web("web:1"), password("first-password"), version(1)])
+    let set = |seconds: u8| {
+        with(
+            &stateful_set("db"),
+            json!({"spec": {"replicas": 0, "minReadySeconds": seconds}}),
+        )
+    };
+    app.apply(&[web("web:1"), password("first-password"), version(1), set(1)])
         .ok();
     let next = [
         web("web:2"),
         password("second-password"),
         with(&version(1), json!({"data": {"b": null}})),
+        set(2),
     ];
     let reader = user_who_may(&app, json!(["get", "list"]), json!(["get", "list"]));
     let local = app.by(&reader).diff(&next).args("-o json").code(1);

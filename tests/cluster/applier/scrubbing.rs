@@ -56,7 +56,7 @@ fn a_value_is_masked_in_every_format_and_names_stay() {
             "{text}"
         );
     }
-    assert_eq!(entry(&outputs[4].json(), &quoting)["action"], "failed");
+    assert_eq!(outputs[4].json()["error"]["reason"], "invalid");
     assert!(!app.record().to_string().contains("hunter2"));
 }
 

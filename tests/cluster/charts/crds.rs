@@ -73,3 +73,67 @@ fn a_crd_that_exists_is_used_as_it_is_unless_it_is_adopted() {
         assert!(cluster.find(&crd).is_some());
     }
 }
+
+#[test]
+fn all_of_crds_is_shared_and_kept_but_only_of_subcharts_that_are_on() {
+    let cluster = Cluster::plain();
+    for helm in HELMS {
+        let names = ["own", "on", "off"].map(unique);
+        let role = |name: &str| {
+            format!(
+                "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {{name: {name}}}\n"
+            )
+        };
+        let metadata = |name: &str| format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n");
+        let dependencies = "dependencies: [{name: up, version: 1.0.0}, {name: down, version: 1.0.0, condition: down.enabled}]\n";
+        let shop = Shop::of(
+            cluster,
+            helm,
+            &[
+                ("Chart.yaml", &(metadata("shop") + dependencies)),
+                ("templates/a.yaml", &template("name: settings", "")),
+                ("crds/a.yaml", &role(&names[0])),
+                ("crds/README.md", "not: [a manifest"),
+                ("charts/up/Chart.yaml", &metadata("up")),
+                (
+                    "charts/up/crds/a.yaml",
+                    &format!(
+                        "---\n# Source: upstream/templates/a.yaml\n{}",
+                        role(&names[1])
+                    ),
+                ),
+                ("charts/down/Chart.yaml", &metadata("down")),
+                ("charts/down/crds/a.yaml", &role(&names[2])),
+            ],
+        );
+        let exist = || {
+            names.each_ref().map(|name| {
+                cluster
+                    .find(&path(
+                        "rbac.authorization.k8s.io/v1",
+                        "clusterroles",
+                        "",
+                        name,
+                    ))
+                    .is_some()
+            })
+        };
+        shop.apply("--set down.enabled=false").ok();
+        shop.apply("").ok();
+        assert_eq!(exist(), [true, true, false]);
+
+        let neighbour = Shop {
+            ns: cluster.namespace("chart"),
+            ..shop.clone()
+        };
+        let report = neighbour.apply("").json();
+        assert_eq!(
+            entry(&report, &format!("ClusterRole/{}", names[0]))["action"],
+            "skipped"
+        );
+        shop.earmark("delete", "--yes").ok();
+        assert_eq!(exist(), [true; 3]);
+        neighbour.earmark("delete", "--yes --crds").ok();
+        assert_eq!(exist(), [true, true, false]);
+    }
+}

@@ -3,9 +3,12 @@
 mod bundles;
 mod crds;
 mod kills;
+mod marks;
 mod refusals;
 mod render;
+mod sources;
 mod takeover;
+mod values;
 
 use std::path::PathBuf;
 
@@ -32,6 +35,28 @@ impl<'a> Shop<'a> {
             ns: cluster.namespace("chart"),
             helm: tool(helm),
             chart: chart("shop"),
+        }
+    }
+
+    /// With a chart of these files. It is `shop` 1.0.0 unless they hold a `Chart.yaml`.
+    fn of(cluster: &'a Cluster, helm: &str, files: &[(&str, &str)]) -> Self {
+        let shop = Self {
+            chart: cluster.folder(),
+            ..Self::new(cluster, helm)
+        };
+        shop.write(&[(
+            "Chart.yaml",
+            "apiVersion: v2\nname: shop\nversion: 1.0.0\nappVersion: '7.1'\n",
+        )]);
+        shop.write(files);
+        shop
+    }
+
+    fn write(&self, files: &[(&str, &str)]) {
+        for (name, text) in files {
+            let file = self.chart.join(name);
+            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+            std::fs::write(file, text).unwrap();
         }
     }
 
@@ -97,6 +122,13 @@ impl<'a> Shop<'a> {
         assert!(before == state(), "it wrote: {output}");
         output
     }
+}
+
+/// A template of a ConfigMap. `metadata` and `data` are the insides of maps in flow style.
+fn template(metadata: &str, data: &str) -> String {
+    format!(
+        "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{ {metadata} }}\ndata: {{ {data} }}\n"
+    )
 }
 
 /// The hooks that a report says have run, by name.

@@ -12,11 +12,6 @@ fn a_takeover_that_could_do_harm_is_refused_before_any_write() {
     };
     let take = "--from-helm shop --set greeting=mine";
     refused(shop.apply("--from-helm other"), "helm list");
-    refused(shop.apply("--from-helm shop"), "helm get values shop");
-    refused(
-        shop.with_chart("diff", "--from-helm shop"),
-        "helm get values",
-    );
     refused(shop.apply(take).args("--history 0"), "--history 0");
     refused(
         shop.apply(take).args("--set old=false --max-prune 0"),

@@ -50,6 +50,7 @@ fn values_mean_what_they_do_to_helm_and_stay_out_of_the_record() {
         "--set=extra.c=3,extra.d=$(id) `id`; --debug",
         "--set-string=extra.e=007",
         &format!("--set-file=extra.f={}", text.display()),
+        "--set-literal=extra.i=a,b={c}",
         r#"--set-json=extra.g=[1,{"h":null}]"#,
     ];
     let (stdin, temporary) = ("extra: {b: 2}\n", cluster.folder());
@@ -124,14 +125,31 @@ fn helm_has_earmarks_cluster_and_identity() {
         .apply("--context test")
         .arg("--kubeconfig")
         .arg(&cluster.kubeconfig);
-    apply
+    let apply = apply
         .env("KUBECONFIG", "/dev/null")
-        .env("HELM_NAMESPACE", "other")
-        .env("HELM_KUBECONTEXT", "other")
-        .env("HELM_KUBETOKEN", "wrong")
-        .env("HELM_KUBEASUSER", &viewer.name)
+        .env("HELM_DRIVER", "sql");
+    apply
+        .env("HELM_NAMESPACE", &shop.ns)
+        .env("HELM_KUBECONTEXT", "test")
         .ok();
     shop.with_chart("diff", "").ok();
+
+    for (name, value) in [
+        ("HELM_NAMESPACE", "other"),
+        ("HELM_KUBECONTEXT", "other"),
+        ("HELM_KUBEAPISERVER", "https://127.0.0.1:1"),
+        ("HELM_KUBEASUSER", "other"),
+        ("HELM_KUBEASGROUPS", "other"),
+        ("HELM_KUBETOKEN", "hunter2"),
+    ] {
+        for command in [
+            shop.apply("--set greeting=astray"),
+            shop.earmark("delete", "--yes"),
+        ] {
+            let refused = shop.untouched_by(command.env(name, value)).code(2);
+            assert!(!refused.stderr_has(name).stderr.contains("hunter2"));
+        }
+    }
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn a_release_is_taken_over_as_an_upgrade_and_helm_is_disarmed() {
         assert_eq!(shop.password(), password);
         assert_eq!(uids(&shop.pods()), uids(&pods));
         assert_eq!(id_of(&shop.pods()[0]), Some("app"));
-        assert_eq!(shop.outcomes(), "succeeded succeeded");
+        assert_eq!(shop.outcomes(), "succeeded succeeded succeeded");
         shop.with_chart("diff", "--set old=false").ok();
 
         assert!(!shop.is_listed_by_helm());
@@ -53,7 +53,10 @@ fn a_release_is_taken_over_as_an_upgrade_and_helm_is_disarmed() {
         // Helm's hooks are in nobody's way, not even that of an earlier revision.
         shop.earmark("test", "").ok();
         shop.apply("--set lateHook=seed").ok();
-        shop.earmark("delete", "--yes --labelled --volumes").ok();
+        let deleted = shop.earmark("delete", "--yes --labelled --volumes").ok();
+        deleted
+            .stderr_has("sh.helm.release.v1.shop.v2")
+            .stderr_has("earmark.dev/retired-by=app");
         assert_eq!(objects_of(cluster, &shop.ns), Default::default());
         assert_eq!(release_secrets(&shop).len(), 2);
     }
@@ -103,9 +106,11 @@ fn after_a_failure_helm_still_has_the_release() {
     let shop = Shop::new(cluster, "helm");
     shop.helm_upgrade("").ok();
     let _kubelet = cluster.kubelet(&shop.ns, PodState::Ready);
-    let failed = shop
-        .apply(TAKE)
-        .args("--set broken=true --rollback-on-failure");
+    let more = format!(
+        "--set-json=more={}",
+        refused_late(&objects::config_map("late"))
+    );
+    let failed = shop.apply(TAKE).arg(more).arg("--rollback-on-failure");
     failed.code(1).stderr_has("Helm still has the release");
     assert!(shop.is_listed_by_helm() && shop.has("configmaps", "old"));
     assert_eq!(shop.outcomes(), "succeeded failed succeeded");
@@ -192,30 +197,135 @@ fn a_key_that_someone_added_survives() {
     }
 }
 
-/// As docs/helm.md says.
+#[test]
+fn helms_revisions_come_along_with_their_numbers_and_values() {
+    let shop = Shop::new(Cluster::plain(), "helm");
+    for greeting in ["first", "second", "good", "bad"] {
+        shop.helm_upgrade("--history-max 3 --set")
+            .arg(format!("greeting={greeting}"))
+            .ok();
+    }
+    shop.apply("--from-helm shop --history 3").ok();
+    assert_eq!(shop.settings()["greeting"], "bad");
+    let history = shop.earmark("history", "-o json").json();
+    let numbers: Vec<_> = history["revisions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| &one["revision"])
+        .collect();
+    assert_eq!(numbers, [3, 4, 5]);
+    shop.earmark("rollback", "3").ok();
+    shop.apply("").ok();
+    assert_eq!(shop.settings()["greeting"], "good");
+
+    // Helm has trimmed the Secret of its first revision, which would have been in an install's way.
+    shop.helm_upgrade("").fails().stderr_has("already exists");
+    assert_eq!(shop.settings()["greeting"], "good");
+}
+
+#[test]
+fn a_field_that_helm_3_let_pass_stops_a_takeover_but_no_rollback() {
+    let shop = Shop::new(Cluster::plain(), "helm3");
+    let more = |extra: Value, value: &str| {
+        let mut object = objects::config_map("more");
+        json_patch::merge(&mut object, &json!({"data": {"a": value}}));
+        json_patch::merge(&mut object, &extra);
+        format!("--set-json=more={object}")
+    };
+    let stored = || shop.user.get(&shop.path("configmaps", "more"))["data"]["a"].take();
+    let misspelt = || json!({"imutable": true});
+    shop.helm_upgrade("").arg(more(misspelt(), "1")).ok();
+    let refused = shop.apply("--from-helm shop").arg(more(misspelt(), "2"));
+    shop.untouched_by(refused).code(2).stderr_has("imutable");
+    shop.apply("--from-helm shop")
+        .arg(more(json!({}), "2"))
+        .ok();
+    assert_eq!(stored(), "2");
+    shop.earmark("rollback", "").ok();
+    assert_eq!(stored(), "1");
+}
+
+#[test]
+fn the_fields_of_a_release_go_whichever_program_ran_helm() {
+    let cluster = Cluster::plain();
+    for (helm, name) in [
+        ("helm3", "terraform-provider-helm_v2.17.0_x5"),
+        ("helm", "deployer"),
+    ] {
+        let shop = Shop::new(cluster, helm);
+        shop.helm_upgrade("").ok();
+        // Helm's library takes the name of the program that it is in.
+        let settings = shop.path("configmaps", "settings");
+        let mut fields = cluster.get(&settings)["metadata"]["managedFields"].take();
+        fields[0]["manager"] = name.into();
+        let live = cluster.patch(&settings, &json!({"metadata": {"managedFields": fields}}));
+        assert_eq!(live["metadata"]["managedFields"][0]["manager"], name);
+        shop.apply("--from-helm shop").ok();
+        shop.apply("--set old=false").ok();
+        assert!(shop.settings()["old"].is_null(), "{name}");
+    }
+}
+
+/// Runs the commands of the page, for an instance that Helm had and for one that it never had.
 #[test]
 fn there_is_a_way_back_to_helm() {
     let cluster = Cluster::plain();
-    for (helm, flags) in [("helm", "--force-conflicts"), ("helm3", "")] {
+    let page = std::fs::read_to_string(root().join("docs/helm.md")).unwrap();
+    let section = page.split_once("## Go back to Helm").unwrap().1;
+    let recipe = section
+        .split("```")
+        .nth(1)
+        .unwrap()
+        .trim_start_matches("sh");
+    for (helm, was_helms) in [
+        ("helm", true),
+        ("helm", false),
+        ("helm3", true),
+        ("helm3", false),
+    ] {
         let shop = Shop::new(cluster, helm);
-        shop.helm_upgrade("").ok();
-        shop.apply("--from-helm shop --set greeting=ours").ok();
-        let (pods, password) = (shop.pods(), shop.password());
-        for line in [
-            "label secret -l earmark.dev/retired-by=app --overwrite owner=helm earmark.dev/retired-by-",
-            "delete configmap,secret -l earmark.dev/record-of=app",
-        ] {
-            cluster.kubectl(line).args(["-n", &shop.ns]).ok();
+        let apply = || {
+            cluster
+                .earmark(["apply", "shop", "-n", &shop.ns, "--chart"])
+                .arg(&shop.chart)
+        };
+        if was_helms {
+            shop.helm_upgrade("").ok();
         }
-        let upgrade = shop.helm_upgrade("--take-ownership --set greeting=back");
-        upgrade.args(flags).ok();
-        assert_eq!(shop.settings()["greeting"], "back");
+        apply()
+            .args(if was_helms { "--from-helm shop" } else { "" })
+            .ok();
+        let (pods, password) = (shop.pods(), shop.password());
+
+        let folder = cluster.folder();
+        std::os::unix::fs::symlink(&shop.chart, folder.join("chart")).unwrap();
+        let mut script = recipe.replace("-n shop", &format!("-n {}", shop.ns));
+        if helm == "helm3" {
+            script = script.replace(" --server-side=false", "");
+        }
+        let programs = [shop.helm.clone(), tool("kubectl"), EARMARK.into()];
+        let search = std::env::join_paths(programs.iter().map(|program| program.parent().unwrap()));
+        let bash = cluster.command("/bin/bash").arg("-e").current_dir(&folder);
+        bash.env("PATH", search.unwrap()).stdin(script).ok();
         assert_eq!(
             (shop.password(), uids(&shop.pods())),
             (password, uids(&pods))
         );
 
-        shop.apply(TAKE).ok();
-        assert!(!shop.is_listed_by_helm() && shop.settings()["old"].is_null());
+        shop.helm_upgrade("--set old=false,image=example.test/busybox:2")
+            .ok();
+        assert!(
+            shop.settings()["old"].is_null() && !shop.has("configmaps", "old"),
+            "{helm}"
+        );
+        let web = cluster.get(&path("apps/v1", "deployments", &shop.ns, "web"));
+        assert_eq!(
+            web["spec"]["template"]["spec"]["containers"][0]["image"],
+            "example.test/busybox:2"
+        );
+
+        apply().args("--from-helm shop --set greeting=again").ok();
+        assert!(!shop.is_listed_by_helm() && shop.settings()["greeting"] == "again");
     }
 }

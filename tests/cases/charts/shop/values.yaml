@@ -5,5 +5,4 @@ old: true
 volume: false
 clusterRole: false
 showUpgrade: false
-broken: false
 extra: {}

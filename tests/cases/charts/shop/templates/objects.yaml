@@ -20,9 +20,6 @@ data:
   {{- if .Values.showUpgrade }}
   isUpgrade: "{{ .Release.IsUpgrade }}"
   {{- end }}
-  {{- if .Values.broken }}
-  broken: [not, text]
-  {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -60,6 +57,10 @@ metadata: {name: data}
 spec:
   accessModes: [ReadWriteOnce]
   resources: {requests: {storage: 1Gi}}
+{{- end }}
+{{- with .Values.more }}
+---
+{{ toJson . }}
 {{- end }}
 {{- if .Values.clusterRole }}
 ---
