@@ -160,6 +160,19 @@ check_names() {
   reach neither kubernetes Failed
 }
 
+# See build.rs. This module ends any process that loads it. The registry answers, though not as an API server.
+check_name_service_modules() {
+  say "The binary loads none of the machine's name service modules"
+  echo 'void _exit(int); __attribute__((constructor)) void load(void) { _exit(99); }' |
+    cc -shared -fPIC -x c -o "$tmp/libnss_fatal.so.2" -
+  echo 'hosts: fatal [!UNAVAIL=return] files' >"$tmp/nsswitch.conf"
+  sed "s|server: .*|server: http://localhost:${registry#*:}|" "$node/kubeconfig" >"$tmp/by-name"
+  # shellcheck disable=SC2016
+  "$node/enter" unshare --mount sh -c 'mount --bind "$0/nsswitch.conf" /etc/nsswitch.conf && LD_LIBRARY_PATH=$0 exec "$@"' \
+    "$tmp" "$binary" list --kubeconfig "$tmp/by-name" || same "the exit code" $? 1
+  await "a request by name" grep -q "\"earmark/$version\"" "$tmp/docker-registry.log"
+}
+
 check_gc_example() {
   say "The CronJob of the examples deletes an expired instance"
   kubectl create namespace previews
@@ -248,6 +261,7 @@ check_files
 prepare_previous_release "$@"
 start_node
 push_image
+check_name_service_modules
 
 say "install"
 earmark install --image "$image"
