@@ -199,6 +199,9 @@ async fn deploy(
     extend_rights(cluster).await?;
     for mut object in manifests::read(DEPLOYMENT)? {
         run_like(&mut object, server);
+        // A new Pod takes up other rights at once. A running one tries a forbidden kind only seldom.
+        let choice = ["spec", "template", "metadata", "annotations", CHOICE_LABEL];
+        object.put(&choice, repair.name());
         manifests::keep_size(&mut object, live);
         apply(cluster, object, &servers_role).await?;
     }

@@ -1,5 +1,7 @@
 {{- if ne (.Values.repair | default "none") "none" }}
 {{- $deployment := .Files.Get "files/repairer-deployment.yaml" | fromYaml }}
+{{- /* Other rights make a new Pod, which takes them up at once. */}}
+{{- $_ := set $deployment.spec.template.metadata "annotations" (dict "earmark.dev/repair" .Values.repair) }}
 {{- $pod := $deployment.spec.template.spec }}
 {{- $container := first $pod.containers }}
 {{- $_ := set $container "image" (printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString)) }}

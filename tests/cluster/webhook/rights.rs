@@ -124,14 +124,23 @@ fn no_account_can_do_more_than_label() {
             "get nodes --subresource proxy",
             "delete pods",
             "create pods",
+            "get pods --subresource proxy",
+            "get services --subresource proxy",
+            "patch deployments --subresource scale",
+            "list roles",
+            "list validatingadmissionpolicies",
         ] {
             (account.kubectl("auth can-i -A").args(question).code(1)).stdout_has("no");
         }
     }
 
+    let deployment = path("apps/v1", "deployments", SYSTEM, "earmark-repairer");
+    let template = || cluster.get(&deployment)["spec"]["template"].take();
+    let before = template();
     let all = cluster
         .earmark("bind cluster --auto --no-audit --repair all")
         .ok();
+    assert_ne!(template(), before, "other rights need a new Pod");
     all.stdout_has("as strong as cluster-admin");
     for path in [
         &secret,
@@ -143,12 +152,7 @@ fn no_account_can_do_more_than_label() {
     cluster
         .earmark("install --image earmark:2 --timeout 0")
         .ok();
-    let deployment = path("apps/v1", "deployments", SYSTEM, "earmark-repairer");
-    assert!(
-        cluster.get(&deployment)["spec"]
-            .to_string()
-            .contains("earmark:2")
-    );
+    assert!(template().to_string().contains("earmark:2"));
     assert!(may(&repairer, &secret, &label));
 
     let removal = cluster.audit();
