@@ -22,8 +22,9 @@ const ATTRIBUTION: Check = Check("attribution");
 const REDEPLOY: &str =
     "run `earmark bind cluster --auto`, or `helm upgrade` if the chart deploys it";
 const TIME_FOR_METRICS: Duration = Duration::from_secs(5);
-/// As for the alert.
+/// As for the alerts.
 const LONGEST_SILENCE_SECONDS: f64 = 300.0;
+const LARGEST_FALL_IN_PERCENT: f64 = 5.0;
 
 pub async fn check(cluster: &Cluster, installation: &Installation) -> Vec<Finding> {
     let rights = rights(cluster, installation).await;
@@ -83,12 +84,6 @@ async fn running(cluster: &Cluster, installation: &Installation) -> Result<Vec<F
     let server = repairer::deployment(cluster, SERVER)
         .await?
         .unwrap_or_default();
-    let image = deployment.text(IMAGE_POINTER);
-    if image != server.text(IMAGE_POINTER) {
-        let message =
-            format!("it runs {image}, which is not the server's image. To upgrade it, {REDEPLOY}");
-        return Ok(vec![RUNNING.ok(message)]);
-    }
     let path =
         format!("/api/v1/namespaces/{SYSTEM_NAMESPACE}/services/{REPAIRER}:admin/proxy/metrics");
     let reply = cluster
@@ -96,9 +91,16 @@ async fn running(cluster: &Cluster, installation: &Installation) -> Result<Vec<F
         .get_path(path, "*/*")
         .await?;
     let now = jiff::Timestamp::now().as_second() as f64;
-    Ok(read_metrics(&String::from_utf8_lossy(&reply.body), now))
+    let mut findings = read_metrics(&String::from_utf8_lossy(&reply.body), now);
+    let image = deployment.text(IMAGE_POINTER);
+    if image != server.text(IMAGE_POINTER) {
+        findings[0].message +=
+            &format!(". Its image {image} is not the server's: to upgrade it, {REDEPLOY}");
+    }
+    Ok(findings)
 }
 
+/// The first finding says whether it runs.
 fn read_metrics(text: &str, now: f64) -> Vec<Finding> {
     let sum = |name: &str, label: &str| -> f64 {
         let samples = text.lines().filter_map(|line| line.rsplit_once(' '));
@@ -120,7 +122,12 @@ fn read_metrics(text: &str, now: f64) -> Vec<Finding> {
     let mut share = format!("{attributed} of {all} objects have an ID");
     if attributed < all {
         let percent = (attributed * 100.0 / all).floor();
-        share += &format!(" ({percent}%): `earmark audit -A --untagged` lists the rest");
+        let peak = (sum("earmark_attributed_share_peak", "") * 100.0).floor();
+        share += &format!(" ({percent}%)");
+        if peak - percent > LARGEST_FALL_IN_PERCENT {
+            share += &format!(", down from {peak}% within six hours");
+        }
+        share += ": `earmark audit -A --untagged` lists the rest";
     }
     let unread = sum("earmark_repairer_unreadable_kind{", "");
     vec![
@@ -149,8 +156,13 @@ earmark_objects{namespace="b",state="unattributed"} 2"#;
         assert!(
             findings[1]
                 .message
-                .starts_with("6 of 8 objects have an ID (75%)")
+                .starts_with("6 of 8 objects have an ID (75%):")
         );
+        let fallen = read_metrics(
+            &format!("{text}\nearmark_attributed_share_peak 0.9"),
+            1010.0,
+        );
+        assert!(fallen[1].message.contains("(75%), down from 90%"));
         assert_eq!(read_metrics(text, 1400.0)[0].status, Verdict::Failed);
     }
 }

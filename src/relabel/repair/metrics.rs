@@ -1,10 +1,10 @@
 //! What the repairer's `/metrics` shows.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     sync::{
         Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -17,6 +17,8 @@ use prometheus_client::{
 use super::ledger::Ledger;
 
 const RESULTS: [&str; 3] = ["labelled", "failed", "given_up"];
+/// As far back as the alert for a falling share looks.
+const PEAK_SECONDS: i64 = 6 * 3600;
 
 #[derive(Default)]
 pub struct Metrics {
@@ -33,6 +35,25 @@ struct Shown {
     attributed: Option<BTreeMap<String, u64>>,
     untagged: BTreeMap<String, usize>,
     unreadable_kinds: Vec<String>,
+    peak: Peak,
+}
+
+/// The highest share of attributed objects in the last six hours. It keeps the time and the value
+/// of each share that no later one has reached.
+#[derive(Default)]
+struct Peak(VecDeque<(i64, f64)>);
+
+impl Peak {
+    fn add(&mut self, now: i64, share: f64) {
+        while self.0.pop_back_if(|(_, own)| *own <= share).is_some() {}
+        self.0.push_back((now, share));
+        let is_old = |(time, _): &mut (i64, f64)| *time + PEAK_SECONDS < now;
+        while self.0.pop_front_if(is_old).is_some() {}
+    }
+
+    fn share(&self) -> f64 {
+        self.0.front().map_or(0.0, |(_, share)| *share)
+    }
 }
 
 impl Metrics {
@@ -67,6 +88,13 @@ impl Metrics {
         }
         let mut registry = Registry::with_prefix("earmark");
         registry.register("objects", "Objects with and without an ID", objects);
+        let peak = Gauge::<f64, AtomicU64>::default();
+        peak.set(shown.peak.share());
+        registry.register(
+            "attributed_share_peak",
+            "The highest share of objects with an ID in the last six hours",
+            peak,
+        );
         registry.register("repairs", "Labels that were due", self.repairs.clone());
         registry.register(
             "repairer_unreadable_kind",
@@ -98,13 +126,42 @@ impl Metrics {
         let mut shown = self.shown.lock().unwrap_or_else(PoisonError::into_inner);
         shown.untagged.clone_from(ledger.untagged());
         shown.unreadable_kinds = ledger.unreadable_kinds().map(ToString::to_string).collect();
-        if ledger.is_current() {
-            self.heartbeat.set(jiff::Timestamp::now().as_second());
+        if !ledger.is_current() {
+            return;
+        }
+        let now = jiff::Timestamp::now().as_second();
+        self.heartbeat.set(now);
+        let counts = shown.attributed.iter().flat_map(BTreeMap::values);
+        let attributed = counts.sum::<u64>() as f64;
+        if attributed > 0.0 {
+            let untagged = shown.untagged.values().sum::<usize>() as f64;
+            shown.peak.add(now, attributed / (attributed + untagged));
         }
     }
 
     pub(super) fn show_attributed(&self, counts: &BTreeMap<String, u64>) {
         let mut shown = self.shown.lock().unwrap_or_else(PoisonError::into_inner);
         shown.attributed = Some(counts.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_peak_lasts_six_hours() {
+        let mut peak = Peak::default();
+        for (hour, share, expected) in [
+            (0, 0.5, 0.5),
+            (1, 0.9, 0.9),
+            (3, 0.7, 0.9),
+            (7, 0.6, 0.9),
+            (8, 0.6, 0.7),
+            (20, 0.1, 0.1),
+        ] {
+            peak.add(hour * 3600, share);
+            assert_eq!(peak.share(), expected, "hour {hour}");
+        }
     }
 }
