@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     install::{
-        Event, Outcome, Request, WebhookUrl, check_port, install, objects_to_print, uninstall,
+        Event, Outcome, Request, WebhookUrl, check_port, install, installed_label_key,
+        objects_to_print, uninstall,
     },
     model::ObjectExt,
 };
@@ -114,13 +115,13 @@ impl UninstallArgs {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         let cluster = globals.cluster().await?;
         let deadline = Instant::now() + self.timeout;
-        let settings = cluster.stored_settings().await.ok().flatten();
+        let key = installed_label_key(&cluster).await;
         let remark = uninstall(&cluster, deadline, |object| {
             report(Event::Deleted(&object.reference()))
         })
         .await?;
         output::note("earmark is uninstalled.");
-        if let Some(key) = settings.map(|layer| layer.resolve().label_key) {
+        if let Some(key) = key {
             output::note(&format!(
                 "Objects keep the label {key}. To use it again, install with `--label-key {key}`."
             ));

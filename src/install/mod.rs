@@ -26,7 +26,7 @@ pub use installation::{
 };
 pub use plan::Request;
 pub use registration::Registration;
-pub use removal::uninstall;
+pub use removal::{installed_label_key, uninstall};
 pub use repairer::{Repair, Repairer, await_repairer, end_repairer, extend_rights, set_repairer};
 pub use setup::{Event, Outcome, install, objects_to_print};
 pub use stored::Stored;

@@ -4,13 +4,17 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Installation, manifests, repairer,
+    Installation, manifests,
+    plan::KEY_HOLDER,
+    repairer,
     setup::{delete, poll_until},
 };
 use crate::{
     cluster::{Cluster, Gaps, Scope},
     model::{
-        Failure, Kind, Live, ObjectExt, Resource, Stub, names::SYSTEM_NAMESPACE, namespace_defaults,
+        Failure, Kind, Live, ObjectExt, Resource, Stub,
+        names::{LABEL_KEY_ANNOTATION, SYSTEM_NAMESPACE},
+        namespace_defaults,
     },
     pki::SECRET,
 };
@@ -57,6 +61,16 @@ pub async fn uninstall(
     }
     let is_gone = poll_until(deadline, is_gone).await?;
     Ok((!is_gone).then(|| format!("the namespace {SYSTEM_NAMESPACE} is still being deleted")))
+}
+
+/// The label key of the installation, even if only a ClusterRole still has it.
+pub async fn installed_label_key(cluster: &Cluster) -> Option<String> {
+    if let Ok(Some(settings)) = cluster.stored_settings().await {
+        return Some(settings.resolve().label_key);
+    }
+    let holder = cluster.get::<Stub>(Kind::ClusterRole.resource(), "", KEY_HOLDER);
+    let holder = holder.await.ok()??.metadata;
+    Some(holder.annotation(LABEL_KEY_ANNOTATION)?.to_owned())
 }
 
 async fn reason_to_keep_namespace(cluster: &Cluster) -> Result<Option<String>, Failure> {

@@ -197,6 +197,8 @@ fn only_uninstall_forgets_the_key(cluster: &Cluster) {
     cluster.delete(SETTINGS);
     cluster.install("");
     assert_eq!(settings_file(cluster), json!({"labelKey": KEY}));
+    cluster.delete(REGISTRATION);
+    cluster.delete(SETTINGS);
     cluster.earmark("uninstall").ok().stderr_has(KEY);
 }
 
