@@ -15,13 +15,17 @@ const ADOPT_EXAMPLES: &str = "\
 Examples:
   earmark adopt shop-1 -n shop --dry-run
   earmark adopt web-1 -n shop -l app=web
-  earmark adopt web-2 -n shop --from web-1 --restart";
+  earmark adopt web-2 -n shop --from web-1 --restart
+
+Exits 1 if a selector, or something that you may not read, keeps an object from changing.";
 
 const RELEASE_EXAMPLES: &str = "\
 Examples:
   earmark release web-1 -n shop
   earmark release web-1 -n shop --restart
-  earmark release -A --dry-run";
+  earmark release -A --dry-run
+
+Exits 1 if a selector, or something that you may not read, keeps an object from changing.";
 
 /// Label what exists in a namespace, or move it from another instance
 #[derive(clap::Args)]

@@ -63,6 +63,9 @@ pub async fn run(site: &Site<'_>, namespace: Option<&str>, goal: &Goal, mode: Mo
                 _ => true,
             };
             run.failures.extend(gaps.failure_among(is_wanted));
+            if matches!(goal, Goal::Transfer(_)) {
+                run.failures.extend(run.obstacle(&census, &steps));
+            }
             return run.report(&census, gaps);
         }
         if sweeps == MOST_SWEEPS {
@@ -196,6 +199,16 @@ impl<'a> Run<'a> {
                 change.message = hold.to_string();
             }
         }
+    }
+
+    /// The first object that a transfer should have changed and could not.
+    fn obstacle(&self, census: &Census, steps: &[Step]) -> Option<Failure> {
+        steps.iter().find_map(|step| {
+            let node = &census.nodes[step.place.index];
+            let hold = step.hold.as_ref().filter(|hold| hold.is_an_obstacle())?;
+            let message = format!("{} was skipped: {hold}", node.item.reference());
+            (self.differs(node, step)).then(|| Failure::new(Reason::Conflict, message))
+        })
     }
 
     /// Rewrites templates under `--restart`, and names those that are left with another ID.

@@ -64,6 +64,20 @@ pub enum Hold {
     OtherApplication(InstanceId),
 }
 
+impl Hold {
+    /// Whether the object should have been changed. The other holds keep what is someone else's, or
+    /// pass the ID on in another way.
+    pub fn is_an_obstacle(&self) -> bool {
+        matches!(
+            self,
+            Self::RecordUnread(_)
+                | Self::OwnerUnread(_)
+                | Self::Selector(_)
+                | Self::SelectorsUnread(_)
+        )
+    }
+}
+
 /// An object that the goal has a say about.
 #[derive(Debug)]
 pub struct Step {

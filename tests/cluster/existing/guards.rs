@@ -71,6 +71,7 @@ fn no_selector_loses_its_pods() {
     ] {
         let report = cluster
             .earmark(format!("{command} -n {ns} --restart -o json"))
+            .code(1)
             .json();
         let left = entry(&report, object);
         assert_eq!(left["action"], "skipped");
@@ -102,11 +103,14 @@ fn a_child_follows_a_cluster_scoped_owner_or_one_that_cannot_be_read() {
     let editor = cluster.token_user();
     cluster.grant(&editor, "edit", &ns);
 
-    for (user, why) in [
-        (&**cluster, "follows its owner"),
-        (&editor, "cannot be read"),
+    for (user, why, code) in [
+        (&**cluster, "follows its owner", 0),
+        (&editor, "cannot be read", 1),
     ] {
-        let report = user.earmark(format!("adopt a -n {ns} -o json")).json();
+        let report = user
+            .earmark(format!("adopt a -n {ns} -o json"))
+            .code(code)
+            .json();
         assert!(
             message(entry(&report, "ConfigMap/child")).contains(why),
             "{report}"
