@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     cluster::Impersonation,
-    model::{Failure, InstanceId},
+    model::{Failure, InstanceId, Reason},
     private_folder::PrivateFolder,
 };
 
@@ -44,6 +44,9 @@ pub struct Args {
     /// The client and its arguments
     #[arg(last = true, required_unless_present = "print_role")]
     command: Vec<OsString>,
+    /// Run it although impersonation drops some of your rights, as it does those of an EKS access policy
+    #[arg(long, conflicts_with = "print_role")]
+    allow_lost_rights: bool,
     /// Print the RBAC objects that let you, and only you, use this ID
     #[arg(long, conflicts_with = "command")]
     print_role: bool,
@@ -81,16 +84,17 @@ impl Args {
             );
         }
         let (profile, namespace) = (profile.impersonating(&whom), globals.namespace(&cluster));
-        if whom.drops_details {
+        if whom.drops_details && !self.allow_lost_rights {
             let inside = connection.open_as(&profile).await?;
             let target = namespace_in(arguments).unwrap_or(&namespace);
-            // The command may not need them, so neither a loss nor a failed look stops it.
+            // With only some of its rights, the command could stop half-way. A failed look shows no loss.
             let lost = Impersonation::lost_rights(&cluster, &inside, target).await;
             if let Some(lost) = lost.ok().filter(|lost| !lost.is_empty()) {
-                output::warning(&format!(
-                    "the command will lose rights that you have, such as to {}. Impersonation drops your user extras and UID, on which EKS access policies depend. Get these rights through RBAC, or use `earmark apply` or `earmark bind`",
+                let message = format!(
+                    "the command was not run, since it would lose rights that you have, such as to {}. Impersonation drops your user extras and UID, on which EKS access policies depend. Get these rights through RBAC, use `earmark apply` or `earmark bind`, or pass --allow-lost-rights if the command does not need them",
                     lost[..lost.len().min(3)].join(", ")
-                ));
+                );
+                return Err(Failure::new(Reason::Forbidden, message).into());
             }
         }
         let mut command = Command::new(program);

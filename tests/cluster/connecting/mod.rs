@@ -432,24 +432,25 @@ fn a_large_list_is_compressed_unless_the_kubeconfig_forbids_it() {
 }
 
 #[test]
-fn exec_warns_when_the_callers_rights_depend_on_an_extra() {
+fn exec_stops_when_the_callers_rights_depend_on_an_extra() {
     let (desk, cluster) = (Desk::new(), &STAGE.cluster);
     let ns = cluster.namespace("eks");
     let signed_in = |group: &str| {
         let user = json!({"token": cluster.token(), "as": "deployer", "as-groups": [group], "as-user-extra": {ARN.0: [ARN.1]}});
         desk.write("config", desk.config(json!({}), user));
     };
-    let exec = || {
+    let exec = |flags: &str| {
         desk.earmark(format!(
-            "exec web -- kubectl auth can-i create deployments -n {ns}"
+            "exec web {flags} -- kubectl auth can-i create deployments -n {ns}"
         ))
     };
     signed_in("by-policy");
-    let warned = exec().code(1);
-    warned
-        .stdout_has("no")
-        .stderr_has("will lose rights")
+    let stopped = exec("").code(1);
+    assert_eq!(stopped.stdout, "");
+    stopped
+        .stderr_has("would lose rights")
         .stderr_has(&format!("create deployments in {ns}"));
+    exec("--allow-lost-rights").code(1).stdout_has("no");
     signed_in("system:masters");
-    assert!(!exec().ok().stderr.contains("rights"));
+    assert!(!exec("").ok().stderr.contains("rights"));
 }
