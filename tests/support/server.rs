@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{Args, Cluster, Cmd, Https, Output, Process, Signal, User};
-use super::{eventually, free_address, path};
+use super::{eventually, free_address, path, root};
 
 impl Cluster {
     /// Runs `earmark install --url` for this cluster's `webhook_address`.
@@ -37,9 +37,22 @@ impl Cluster {
         });
     }
 
-    /// Runs the repairer, and waits until its watches are filled.
+    /// Runs the repairer with its default rights and behind its fence, and waits until its watches
+    /// are filled. earmark must be installed.
     #[track_caller]
-    pub fn repair(&self, user: &super::User) -> Server {
+    pub fn repair(&self) -> Server {
+        for file in ["repairer.yaml", "repairer-grant.yaml"] {
+            let file = root().join("manifests/chart/files").join(file);
+            self.kubectl("apply --server-side -f").arg(file).ok();
+        }
+        let user = self.service_account("earmark-system", "earmark-repairer");
+        let dry_run = path("v1", "namespaces", "", "default") + "?dryRun=All";
+        eventually("the rights and the fence", || {
+            let patch = json!({"metadata": {"annotations": {"a": "b"}}});
+            let response = user.request("PATCH", &dry_run, &patch);
+            let is_fenced = response.body.contains("only the instance label");
+            is_fenced.then_some(()).ok_or(response)
+        });
         let admin_address = free_address();
         let command = format!("audit -A --fix --watch --admin-listen {admin_address}");
         let repairer = Server {

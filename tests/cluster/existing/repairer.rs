@@ -1,4 +1,4 @@
-//! `audit -A --fix --watch`, as a process beside the cluster.
+//! `audit -A --fix --watch`, as a process beside the cluster, with the rights that it is deployed with.
 
 use std::time::{Duration, Instant};
 
@@ -47,8 +47,25 @@ fn gaps_and_changes_of_hands_are_mended_and_nothing_else_is_touched() {
         &labelled(config_map("given"), LABEL, "mine"),
     );
     let plain = make(&cluster, &bound, &config_map("plain"));
-    let repairer = cluster.repair(&cluster);
+    let kinds = cluster.namespace("kinds");
+    let each_kind = cases().join("one-of-each-kind.yaml");
+    let on_each_kind = |verb: &str| {
+        cluster
+            .kubectl(format!("{verb} -n {kinds} -f"))
+            .arg(&each_kind)
+    };
+    on_each_kind("create").ok();
+    on_each_kind("label kluctl.io/discriminator=kinds").ok();
+    let repairer = cluster.repair();
     await_pod_id(&cluster, &ns, &format!("old.{ns}"));
+    // The fence compares whole objects, and the API server changes some kinds in any update.
+    eventually("each kind to get through the fence", || {
+        let stored = on_each_kind("get -o json").json();
+        let stored = stored["items"].as_array().unwrap().iter();
+        let left = stored.filter(|object| id_of(object) != Some("kinds"));
+        let left: Vec<_> = left.map(|object| object["kind"].clone()).collect();
+        left.is_empty().then_some(()).ok_or(left)
+    });
 
     // A binding, a kind and its objects come while the repairer runs, and the webhook does not.
     let binding = labelled(json!({}), "earmark.dev/bind", "tenant");
@@ -111,7 +128,7 @@ fn creates_across_six_kills_of_the_server_all_end_with_their_id() {
     const CREATES: usize = 4000;
     let (cluster, mut server) = switched_cluster();
     let ns = cluster.namespace("load");
-    let repairer = cluster.repair(&cluster);
+    let repairer = cluster.repair();
     let collection = path("v1", "configmaps", &ns, "");
     let create = |number: usize| {
         let body = released(config_map(&format!("c{number}")), "shop", &ns).to_string();
@@ -142,6 +159,10 @@ fn creates_across_six_kills_of_the_server_all_end_with_their_id() {
     assert!(
         last.elapsed() < Duration::from_secs(60),
         "{:?}",
+        last.elapsed()
+    );
+    eprintln!(
+        "all had their ID {:?} after the last create",
         last.elapsed()
     );
     let mended = || repairer.metric("earmark_repairs_total", &["labelled"]);
