@@ -135,8 +135,16 @@ fn the_image_serves_from_install_to_uninstall() {
     installed.stderr_has("earmark is ready");
     create_tagged(&node, &namespace, LABEL);
 
+    let older = node.namespace("older");
+    let web = released(sleeper(), &older);
+    node.create(&path("apps/v1", "deployments", &older, ""), &web);
+    let pod = await_running(&node, &older);
     node.earmark("bind cluster --auto --timeout 2m").ok();
+    let tagged = await_running(&node, &older);
+    assert_eq!(id_of(&tagged), Some(&*format!("blog.{older}")));
+    assert_eq!(name_of(&tagged), name_of(&pod));
     the_repairer_gives_itself_rights_and_mends(&node);
+    an_outage_is_mended_and_restarts_no_pod(&node);
     let ca = node.webhook_ca();
     under_creates(&node, &namespace, LABEL, || {
         node.earmark(["install", "--image", SECOND]).ok();
@@ -202,6 +210,83 @@ fn the_repairer_gives_itself_rights_and_mends(node: &Node) {
             diagnosis.status.success() && diagnosis.stdout.contains("objects have an ID");
         is_content.then_some(()).ok_or(diagnosis)
     });
+}
+
+/// With the marks of the Helm release `blog`.
+fn released(mut object: Value, namespace: &str) -> Value {
+    object["metadata"]["annotations"] =
+        json!({"meta.helm.sh/release-name": "blog", "meta.helm.sh/release-namespace": namespace});
+    object
+}
+
+fn sleeper() -> Value {
+    let mut web = objects::workload("Deployment", "web");
+    web["spec"]["template"]["spec"]["containers"][0]["image"] = BUSYBOX.into();
+    web
+}
+
+/// The namespace's only Pod.
+fn await_running(node: &Node, namespace: &str) -> Value {
+    eventually("one running Pod", || {
+        let mut pods = node.list(&path("v1", "pods", namespace, ""));
+        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        pods.pop()
+            .filter(|pod| pods.is_empty() && pod["status"]["phase"] == "Running")
+    })
+}
+
+/// Of the server and the repairer alike. A namespace that requires an ID goes on healing.
+fn an_outage_is_mended_and_restarts_no_pod(node: &Node) {
+    let [open, strict] = ["open", "strict"].map(|name| node.namespace(name));
+    (node.earmark(format!("bind namespace {strict} --auto --require"))).ok();
+    let deployments = |namespace: &str, name| path("apps/v1", "deployments", namespace, name);
+    for namespace in [&open, &strict] {
+        node.create(&deployments(namespace, ""), &released(sleeper(), namespace));
+    }
+    (node
+        .kubectl(format!("create configmap stray -n {strict}"))
+        .fails())
+    .stderr_has("requires an instance ID");
+    let [kept, lost] = [&open, &strict].map(|namespace| await_running(node, namespace));
+
+    let scale = |which: &str, replicas: u8| {
+        (node.kubectl(format!(
+            "scale deployment {which} -n {SYSTEM} --replicas {replicas}"
+        )))
+        .ok();
+    };
+    scale("--all", 0);
+    eventually("the outage", || {
+        node.list(&path("v1", "pods", SYSTEM, "")).is_empty()
+    });
+    let replaced = node.request(
+        "PUT",
+        &deployments(&open, "web"),
+        &released(sleeper(), &open),
+    );
+    assert!(!replaced.is_ok(), "{replaced:?}");
+    node.delete(&path("v1", "pods", &strict, name_of(&lost)));
+    assert_ne!(name_of(&await_running(node, &strict)), name_of(&lost));
+    let config_maps = path("v1", "configmaps", &open, "");
+    let missed = node.create(
+        &config_maps,
+        &released(objects::config_map("missed"), &open),
+    );
+    assert_eq!(id_of(&missed), None);
+
+    scale("earmark", 3);
+    scale("earmark-repairer", 1);
+    eventually("the repairer", || {
+        id_of(&node.get(&format!("{config_maps}/missed"))) == Some(&format!("blog.{open}"))
+    });
+    assert_eq!(name_of(&await_running(node, &open)), name_of(&kept));
+    node.earmark("install").ok();
+    assert_eq!(
+        node.get(&deployments(SYSTEM, "earmark"))["spec"]["replicas"],
+        3
+    );
+    scale("earmark", 2);
+    await_two_pods(node);
 }
 
 fn imitate_openshift(node: &Node) {
