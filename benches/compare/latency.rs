@@ -51,6 +51,14 @@ fn alternating(plan: &Plan) -> Vec<Row> {
     tagging.install("");
     let _server = tagging.serve("");
 
+    tagging.await_tagging();
+    let strict = tagging.namespace("strict");
+    (tagging.earmark(format!("bind namespace {strict} --auto --require"))).ok();
+    let stray = format!("create configmap stray -n {strict}");
+    tagging.kubectl(stray).fails();
+    let checks_before = policy_checks(&tagging);
+    assert!(checks_before > 0, "the refusal was not counted");
+
     let contender = |name, cluster, labels, expected_id| Contender {
         name,
         creates: Creates {
@@ -84,7 +92,10 @@ fn alternating(plan: &Plan) -> Vec<Row> {
         "Alternating between API servers: a create in a bound namespace",
         "ms",
     );
-    let mut outside = Row::new("The same outside any instance", "ms");
+    let mut outside = Row::new(
+        "The same outside any instance, while another namespace has `--require`",
+        "ms",
+    );
     let mut needless_calls = 0;
     for _ in 0..plan.rounds {
         let calls_before = [&idle, &tagging].map(webhook_calls);
@@ -111,6 +122,7 @@ fn alternating(plan: &Plan) -> Vec<Row> {
             }
         }
     }
+    let needless_checks = policy_checks(&tagging) - checks_before;
     vec![
         inside
             .ratio("earmark", "built-in policy", Bound::AtMost(1.15))
@@ -120,6 +132,10 @@ fn alternating(plan: &Plan) -> Vec<Row> {
             .verdict(
                 format!("webhook calls = {needless_calls}, none allowed"),
                 needless_calls == 0,
+            )
+            .verdict(
+                format!("policy checks = {needless_checks}, none allowed"),
+                needless_checks == 0,
             ),
     ]
 }
@@ -168,12 +184,21 @@ fn floor_entry(address: SocketAddr, certs: &Path, route: &str) -> Value {
     })
 }
 
-/// By the API server's own count.
 fn webhook_calls(cluster: &Cluster) -> usize {
+    counted(cluster, "apiserver_admission_webhook_request_total{")
+}
+
+fn policy_checks(cluster: &Cluster) -> usize {
+    counted(
+        cluster,
+        "apiserver_validating_admission_policy_check_total{",
+    )
+}
+
+/// By the API server's own count.
+fn counted(cluster: &Cluster, series: &str) -> usize {
     let metrics = cluster.request("GET", "/metrics", &Value::Null).body;
-    let series = metrics
-        .lines()
-        .filter(|line| line.starts_with("apiserver_admission_webhook_request_total{"));
+    let series = metrics.lines().filter(|line| line.starts_with(series));
     series
         .map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap())
         .sum()

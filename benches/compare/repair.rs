@@ -11,16 +11,18 @@ use crate::support::*;
 const NAMESPACES: usize = 20;
 const MOST_MEGABYTES: f64 = 100.0;
 const MOST_SECONDS: f64 = 30.0;
-const IDLE_TIME: Duration = Duration::from_secs(20);
+const IDLE_TIME: Duration = Duration::from_secs(15);
+/// For the passes that follow a write.
+const SETTLING_TIME: Duration = Duration::from_secs(4);
 
 pub fn run(plan: &Plan) -> Vec<Row> {
     // Requests are counted in the audit log. No server runs, so every marked create leaves a gap.
     let cluster = Cluster::start();
+    cluster.install("");
     let auto = json!({"earmark.dev/auto": "true"});
     let namespaces: Vec<_> = (0..NAMESPACES)
         .map(|_| cluster.namespace_with("bench", auto.clone()))
         .collect();
-    let user = cluster.certificate_user("repairer", "system:masters");
     cluster.pause_controllers();
     let create = |index: usize, name: &str, mut metadata: Value| {
         metadata["name"] = format!("{name}-{index}").into();
@@ -29,9 +31,9 @@ pub fn run(plan: &Plan) -> Vec<Row> {
         cluster.prepare("POST", &collection, "application/json", body)
     };
     let gaps = plan.size(1_000);
-    let mut memory = Row::new("The repairer's peak memory", "MB");
+    let mut memory = Row::new("The repairer's peak memory over all rounds", "MB");
     let mut idle = Row::new(
-        format!("Its requests in {IDLE_TIME:?} with nothing to mend"),
+        format!("Its requests in {IDLE_TIME:?} with nothing to mend, counted once"),
         "requests",
     );
     let mut mending = Row::new(
@@ -52,31 +54,26 @@ pub fn run(plan: &Plan) -> Vec<Row> {
             create(index, "stored", json!({"labels": labels}))
         };
         send_all(&cluster.https, (from..count).map(stored), |_, _| {});
+        let repairer = cluster.repair();
+        eventually("the first count", || {
+            repairer.metric("earmark_objects", &[]) >= count as f64
+        });
+        let mended = || repairer.metric("earmark_repairs_total", &["labelled"]);
         for round in 0..plan.rounds {
-            let repairer = cluster.repair(&user);
-            eventually("the first count", || {
-                repairer.metric("earmark_objects", &[]) >= count as f64
-            });
-            // Its start ends with a second look at discovery.
-            std::thread::sleep(Duration::from_secs(8));
-            let audit = cluster.audit();
-            std::thread::sleep(IDLE_TIME);
-            let requests = audit.requests();
-            idle.add(
-                name(count),
-                requests.iter().filter(|own| own.user == "repairer").count() as f64,
-            );
-
             let marks = json!({"labels": {"kluctl.io/discriminator": "app"}});
             let gap = |index| create(index, &format!("gap-{count}-{round}"), marks.clone());
-            let start = Instant::now();
+            let (before, start) = (mended(), Instant::now());
             send_all(&cluster.https, (0..gaps).map(gap), |_, _| {});
-            eventually("the gaps to be mended", || {
-                repairer.metric("earmark_repairs_total", &["labelled"]) >= gaps as f64
-            });
+            eventually("the gaps to be mended", || mended() >= before + gaps as f64);
             mending.add(name(count), start.elapsed().as_secs_f64());
-            memory.add(name(count), peak(repairer.process().pid()));
         }
+        std::thread::sleep(SETTLING_TIME);
+        let audit = cluster.audit();
+        std::thread::sleep(IDLE_TIME);
+        let mut requests = audit.requests();
+        requests.retain(|own| own.user.ends_with(":earmark-repairer"));
+        idle.add(name(count), requests.len() as f64);
+        memory.add(name(count), peak(repairer.process().pid()));
     }
     let many = name(sizes[1]);
     vec![
