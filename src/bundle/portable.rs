@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::clean::{remove_keys, strip_server_fields};
 use crate::model::{
-    Kind, ObjectExt,
+    Kind, ObjectExt, marks,
     names::{
         AUTO_LABEL, BIND_LABEL, EXPIRES_ANNOTATION, MANAGED_BY_LABEL, PART_OF_LABEL,
         RECORD_ANNOTATION,
@@ -16,20 +16,14 @@ const ANNOTATIONS: [&str; 2] = ["metadata", "annotations"];
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";
 
-/// By these a deployer knows its own objects, and would take a copy for one of them.
-const DEPLOYERS_MARKS: [&str; 11] = [
+const EARMARKS_KEYS: [&str; 4] = [
     RECORD_ANNOTATION,
     EXPIRES_ANNOTATION,
     BIND_LABEL,
     AUTO_LABEL,
-    "meta.helm.sh/release-name",
-    "meta.helm.sh/release-namespace",
-    "argocd.argoproj.io/tracking-id",
-    "kustomize.toolkit.fluxcd.io/name",
-    "kustomize.toolkit.fluxcd.io/namespace",
-    "helm.toolkit.fluxcd.io/name",
-    "helm.toolkit.fluxcd.io/namespace",
 ];
+/// kapp writes its label into selectors too, so a Pod needs it.
+const KAPP_PREFIX: &str = "kapp.k14s.io/";
 
 const VOLUME_CONTROLLERS_PREFIXES: [&str; 3] = [
     "pv.kubernetes.io/",
@@ -43,8 +37,14 @@ pub fn make_portable(object: &mut Value, home: &str) {
     for field in ["ownerReferences", "finalizers", "generateName"] {
         object.take_out(&["metadata", field]);
     }
+    let is_a_pod = object.group_kind().is(Kind::Pod);
+    // By these a deployer knows its own objects, and would take a copy for one of them.
+    let is_a_mark = |key: &str| {
+        EARMARKS_KEYS.contains(&key)
+            || (marks::is_deployers_key(key) && !(is_a_pod && key.starts_with(KAPP_PREFIX)))
+    };
     for path in [LABELS, ANNOTATIONS] {
-        remove_keys(object, &path, |key| DEPLOYERS_MARKS.contains(&key));
+        remove_keys(object, &path, is_a_mark);
     }
     let is_at_home = object.namespace() == home;
     if is_at_home {
@@ -141,4 +141,35 @@ fn each<'a>(parent: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut V
         .and_then(Value::as_array_mut)
         .into_iter()
         .flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn deployers_marks_go_and_labels_that_others_select_by_stay() {
+        let kept = json!({"app.kubernetes.io/instance": "a", "app.kubernetes.io/name": "a", "owner": "me"});
+        let marks = json!({"kluctl.io/discriminator": "a", "operators.coreos.com/a.b": "",
+            "instance.timoni.sh/namespace": "a", "kapp.k14s.io/app": "1"});
+        for kind in ["ConfigMap", "Pod"] {
+            let (mut labels, mut expected) = (kept.clone(), kept.clone());
+            json_patch::merge(&mut labels, &marks);
+            if kind == "Pod" {
+                expected["kapp.k14s.io/app"] = "1".into();
+            }
+            let annotations = json!({"helm.sh/hook": "test", "meta.helm.sh/release-name": "a"});
+            let metadata = json!({"labels": labels, "annotations": annotations});
+            let mut object =
+                json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": {}});
+            make_portable(&mut object, "shop");
+            assert_eq!(object["metadata"]["labels"], expected);
+            assert_eq!(
+                object["metadata"]["annotations"],
+                json!({"helm.sh/hook": "test"})
+            );
+        }
+    }
 }

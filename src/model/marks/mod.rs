@@ -266,6 +266,18 @@ pub fn helm_storage_name(release: &str, revision: u64) -> String {
     format!("{HELM_STORAGE_PREFIX}{release}.v{revision}")
 }
 
+/// Whether only a deployer writes this label or annotation, to know its own objects by.
+pub fn is_deployers_key(key: &str) -> bool {
+    // The other rows are made of keys that manifests have for their own sake.
+    let is_dedicated = |mark: &&Mark| mark.value.is_none() && mark.holds_at_cluster_scope();
+    let mut keys = SHIPPED.iter().filter(is_dedicated).flat_map(Mark::keys);
+    key == KAPP_IDENTITY
+        || keys.any(|own| match own {
+            Key::Label(own) | Key::Annotation(own) => own == key,
+            Key::LabelPrefix(prefix) => key.starts_with(prefix),
+        })
+}
+
 /// Whether a controller keeps this object as a copy of one in another namespace.
 pub fn is_clone(object: &impl Marks) -> bool {
     CLONE_KEYS.iter().any(|key| key.read(object).is_some())
