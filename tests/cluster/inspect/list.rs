@@ -61,6 +61,6 @@ fn a_damaged_record_is_named_and_hides_nothing() {
     status
         .stdout_has("ConfigMap/conf")
         .stderr_has("the record of damaged");
-    let release = cluster.earmark(format!("release damaged -n {ns}")).ok();
+    let release = cluster.earmark(format!("release damaged -n {ns}")).code(1);
     release.stdout_has("cannot read the record of damaged");
 }

@@ -51,10 +51,10 @@ fn missing_and_terminating_members_and_the_last_errors_are_shown() {
     let ns = cluster.namespace("members");
     let mut held = config_map("held");
     held["metadata"]["finalizers"] = json!(["example.com/hold"]);
-    let mut objects = vec![config_map("gone"), config_map("taken"), held];
-    apply(cluster, "members", &ns, &objects).ok();
-    objects.push(service("broken"));
-    objects[3]["spec"]["ports"][0]["port"] = 70000.into();
+    let mut broken = service("broken");
+    broken["spec"]["ports"][0]["port"] = 70000.into();
+    // A first install, since an upgrade would be stopped by its dry runs and leave no trace.
+    let objects = [config_map("gone"), config_map("taken"), held, broken];
     apply(cluster, "members", &ns, &objects).code(1);
     for name in ["gone", "taken", "held"] {
         cluster.delete(&path("v1", "configmaps", &ns, name));
@@ -73,7 +73,7 @@ fn missing_and_terminating_members_and_the_last_errors_are_shown() {
             health
         );
     }
-    let operation = &report["record"]["operations"][1];
+    let operation = &report["record"]["operations"][0];
     assert!(operation["outcome"] == "failed" && operation["version"] == VERSION);
     assert_eq!(operation["failures"][0]["name"], "broken");
     status()
