@@ -95,6 +95,15 @@ fn gaps_and_changes_of_hands_are_mended_and_nothing_else_is_touched() {
         repairer.metric("earmark_objects", &[&labels[0], &labels[1]])
     };
     assert_eq!(share("unattributed"), 1.0);
+    for gauge in [
+        "repairer_heartbeat_timestamp_seconds",
+        "attributed_share_peak",
+    ] {
+        assert!(
+            repairer.metric(&format!("earmark_{gauge}"), &[]) > 0.0,
+            "{gauge}"
+        );
+    }
 
     // Something takes a label off again and again.
     let fought = make(&cluster, &ns, &released(config_map("fought"), "new", &ns));

@@ -78,28 +78,6 @@ fn reviews_are_answered_over_http_1_and_2_and_counted_but_not_logged() {
 }
 
 #[test]
-fn the_example_alerts_use_metrics_that_exist() {
-    let (server, certs) = lone_server();
-    let client = client_of(&certs);
-    let mut owned = config_map("a");
-    owned["metadata"]["ownerReferences"] =
-        json!([{"apiVersion": "v1", "kind": "Pod", "name": "a", "uid": "1", "controller": true}]);
-    for body in [review_of(owned).to_string(), String::new()] {
-        client.post(&server.url("/mutate"), body).unwrap();
-    }
-    let (metrics, alerts) = (
-        server.metrics(),
-        fs::read_to_string(root().join("manifests/monitoring/alerts.yaml")).unwrap(),
-    );
-    let words = alerts.split(|c: char| !c.is_ascii_lowercase() && c != '_');
-    let used: Vec<_> = words.filter(|word| word.starts_with("earmark_")).collect();
-    assert!(!used.is_empty());
-    for name in used {
-        assert!(metrics.lines().any(|line| line.starts_with(name)), "{name}");
-    }
-}
-
-#[test]
 fn it_is_ready_only_once_its_caches_are() {
     let cluster = Cluster::plain();
     let is_held = Arc::new(AtomicBool::new(true));
