@@ -239,14 +239,17 @@ fn by_evidence(
 }
 
 /// Whether a stored release that lists an object decides. It does not where the object's marks
-/// show that another application has taken it over. A hook's marks are only a guess.
+/// show that another application has taken it over. A hook's marks are only a guess, and so
+/// are those of Helm's storage, which may lie outside the release's namespace.
 fn is_listed_truly(
     subject: &Subject<impl Marks>,
     release: &InstanceId,
     marked: Option<&Application>,
 ) -> bool {
     marked.is_none_or(|marked| {
-        let is_a_guess = marked.tool == HELM && subject.object.annotation(HELM_HOOK).is_some();
+        let is_a_guess = marked.tool == HELM
+            && (subject.object.annotation(HELM_HOOK).is_some()
+                || marks::is_helm_storage(subject.kind, subject.object));
         is_a_guess || marked.rank == Rank::Weakest || marked.id.as_ref() == Some(release)
     })
 }
