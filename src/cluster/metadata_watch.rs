@@ -14,7 +14,7 @@ use super::{
     ApiError, Cluster,
     follow::{PAUSE_AFTER_ERROR, typed},
 };
-use crate::model::{Metadata, Resource};
+use crate::model::{Metadata, Reason, Resource};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 const LONGEST_PAUSE_IF_FORBIDDEN: Duration = Duration::from_secs(300);
@@ -38,8 +38,14 @@ pub enum MetadataEvent {
     Resumed,
 }
 
+type Events = BoxStream<'static, Result<Event<Object>, watcher::Error>>;
+
 struct Watch {
-    events: BoxStream<'static, Result<Event<Object>, watcher::Error>>,
+    start: Box<dyn Fn() -> Events + Send>,
+    events: Events,
+    is_listing: bool,
+    /// For a page of a list, for which kube's watcher would wait for ever.
+    page_timeout: Duration,
     /// In a row.
     failures: u32,
     resume_at: Instant,
@@ -56,8 +62,13 @@ impl Cluster {
         selector: &str,
     ) -> BoxStream<'static, MetadataEvent> {
         let config = watcher::Config::default().labels(selector);
+        let api = self.api::<Object>(resource, namespace);
+        let start = move || watcher::watcher(api.clone(), config.clone()).boxed();
         let watch = Watch {
-            events: watcher::watcher(self.api::<Object>(resource, namespace), config).boxed(),
+            events: start(),
+            start: Box::new(start),
+            is_listing: false,
+            page_timeout: self.request_timeout,
             failures: 0,
             resume_at: Instant::now(),
             next: None,
@@ -72,36 +83,52 @@ impl Watch {
         if let Some(event) = self.next.take() {
             return Some(event);
         }
-        if self.failures == 0 {
-            let event = self.events.next().await?;
-            return Some(self.translate(event));
-        }
-        tokio::time::sleep_until(self.resume_at).await;
-        if let Ok(event) = tokio::time::timeout(QUIET_AFTER_FAILURE, self.events.next()).await {
-            match self.translate(event?) {
+        let patience = if self.is_listing {
+            self.page_timeout
+        } else if self.failures > 0 {
+            tokio::time::sleep_until(self.resume_at).await;
+            QUIET_AFTER_FAILURE
+        } else {
+            Duration::ZERO
+        };
+        let read = if patience.is_zero() {
+            Ok(self.events.next().await)
+        } else {
+            tokio::time::timeout(patience, self.events.next()).await
+        };
+        match read {
+            Ok(event) => match self.translate(event?) {
+                event if self.failures == 0 => return Some(event),
                 // Every attempt starts with `Listing`, so that is no sign of success.
                 event @ (MetadataEvent::Listing | MetadataEvent::Failed(_)) => return Some(event),
                 event => self.next = Some(event),
+            },
+            Err(_) if self.is_listing => {
+                self.events = (self.start)();
+                let limit = humantime::format_duration(patience);
+                let message = format!("the API server did not answer within {limit}");
+                return Some(self.fail(ApiError::local(Reason::Timeout, message)));
             }
+            Err(_) => {}
         }
         self.failures = 0;
         Some(MetadataEvent::Resumed)
     }
 
     fn translate(&mut self, event: Result<Event<Object>, watcher::Error>) -> MetadataEvent {
-        let error = match event {
-            Ok(Event::Init) => return MetadataEvent::Listing,
-            Ok(Event::InitDone) => return MetadataEvent::Listed,
-            Ok(Event::Apply(own) | Event::InitApply(own)) => {
-                return MetadataEvent::Present(metadata(own));
-            }
-            Ok(Event::Delete(own)) => return MetadataEvent::Gone(metadata(own)),
-            Err(error) => typed(&error),
-        };
-        // A new list follows.
-        if error.is_expired() {
-            return MetadataEvent::Resumed;
+        self.is_listing = matches!(event, Ok(Event::Init | Event::InitApply(_)));
+        match event.map_err(|error| typed(&error)) {
+            Ok(Event::Init) => MetadataEvent::Listing,
+            Ok(Event::InitDone) => MetadataEvent::Listed,
+            Ok(Event::Apply(own) | Event::InitApply(own)) => MetadataEvent::Present(metadata(own)),
+            Ok(Event::Delete(own)) => MetadataEvent::Gone(metadata(own)),
+            // A new list follows.
+            Err(error) if error.is_expired() => MetadataEvent::Resumed,
+            Err(error) => self.fail(error),
         }
+    }
+
+    fn fail(&mut self, error: ApiError) -> MetadataEvent {
         let longest = if error.is_forbidden() {
             LONGEST_PAUSE_IF_FORBIDDEN
         } else {
@@ -110,6 +137,7 @@ impl Watch {
         let pause = PAUSE_AFTER_ERROR.saturating_mul(2u32.saturating_pow(self.failures));
         self.resume_at = Instant::now() + pause.min(longest);
         self.failures += 1;
+        self.is_listing = false;
         MetadataEvent::Failed(error)
     }
 }

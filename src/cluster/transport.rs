@@ -23,7 +23,8 @@ type WarningSink = Arc<dyn Fn(&str) + Send + Sync>;
 pub struct Cluster {
     client: kube::Client,
     throttle: Arc<Throttle>,
-    request_timeout: Duration,
+    /// Zero is no limit.
+    pub(super) request_timeout: Duration,
     retries: usize,
     /// How long to wait for an API server that is away.
     pub(super) longest_outage: Duration,

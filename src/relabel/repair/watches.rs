@@ -6,6 +6,7 @@ use futures::{
     StreamExt,
     stream::{self, AbortHandle, BoxStream, SelectAll},
 };
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{Repairer, ledger::hands_ids_down, read_settings};
 use crate::{
@@ -21,43 +22,84 @@ use crate::{
 /// In seconds. Discovery may learn of a kind a moment after its definition changes, so it is asked twice.
 const DISCOVERY_DELAYS: [u64; 2] = [1, 6];
 const RETRY_DELAY: u64 = 10;
+const TICK: Duration = Duration::from_secs(1);
 
-/// The watches, by the kind that each follows.
-#[derive(Default)]
+type Events = BoxStream<'static, (Arc<Resource>, MetadataEvent)>;
+
 struct Watches {
-    events: SelectAll<BoxStream<'static, (Arc<Resource>, MetadataEvent)>>,
+    /// By the kind that each follows.
     handles: HashMap<Arc<Resource>, AbortHandle>,
+    started: UnboundedSender<Events>,
+}
+
+/// What a watch has shown to need a read.
+enum Changed {
+    Kinds,
+    Settings,
 }
 
 impl Repairer<'_> {
+    /// The two run side by side. A watch that nobody polls can hold what a read waits for, such as
+    /// the turn to renew the credentials.
     pub(super) async fn watch_until_settings_change(&self) {
+        let (started, new_watches) = unbounded_channel();
+        let (changed, changes) = unbounded_channel();
+        let watches = Watches {
+            handles: HashMap::new(),
+            started,
+        };
+        tokio::select! {
+            () = self.follow(new_watches, changed) => {}
+            () = self.read_until_settings_change(watches, changes) => {}
+        }
+    }
+
+    async fn follow(
+        &self,
+        mut new_watches: UnboundedReceiver<Events>,
+        changed: UnboundedSender<Changed>,
+    ) {
         let config_maps = Kind::ConfigMap.resource();
         let mut config = (self.cluster).watch_metadata(config_maps, SYSTEM_NAMESPACE, "");
-        let mut watches = Watches::default();
-        let mut ticks = tokio::time::interval(Duration::from_secs(1));
-        // When to ask for discovery, and for the settings.
-        let mut discoveries = vec![0];
-        let mut reread = None;
+        let mut events = SelectAll::new();
+        let mut ticks = tokio::time::interval(TICK);
         loop {
+            // The receiver lives as long as this does.
             tokio::select! {
-                Some((resource, event)) = watches.events.next() => {
+                Some(watch) = new_watches.recv() => events.push(watch),
+                Some((resource, event)) = events.next() => {
                     if self.take(&resource, event) {
-                        let now = self.now();
-                        discoveries.extend(DISCOVERY_DELAYS.map(|delay| now + delay));
+                        let _ = changed.send(Changed::Kinds);
                     }
-                    continue;
                 }
                 Some(event) = config.next() => {
                     if let MetadataEvent::Present(object) | MetadataEvent::Gone(object) = event
                         && object.name == SETTINGS_CONFIG_MAP
                     {
-                        reread = Some(0);
+                        let _ = changed.send(Changed::Settings);
                     }
-                    continue;
                 }
-                _ = ticks.tick() => {}
+                _ = ticks.tick() => self.options.metrics.show(&self.ledger()),
             }
+        }
+    }
+
+    async fn read_until_settings_change(
+        &self,
+        mut watches: Watches,
+        mut changes: UnboundedReceiver<Changed>,
+    ) {
+        // When to ask for discovery, and for the settings.
+        let mut discoveries = vec![0];
+        let mut reread = None;
+        loop {
             let now = self.now();
+            while let Ok(changed) = changes.try_recv() {
+                match changed {
+                    Changed::Kinds => discoveries.extend(DISCOVERY_DELAYS.map(|delay| now + delay)),
+                    Changed::Settings => reread = Some(now),
+                }
+            }
             if discoveries.extract_if(.., |due| *due <= now).count() > 0
                 && let Err(failure) = self.discover(&mut watches).await
             {
@@ -71,7 +113,7 @@ impl Repairer<'_> {
                     Err(_) => reread = Some(now + RETRY_DELAY),
                 }
             }
-            self.options.metrics.show(&self.ledger());
+            tokio::time::sleep(TICK).await;
         }
     }
 
@@ -141,6 +183,6 @@ impl Repairer<'_> {
             stream::abortable(self.cluster.watch_metadata(&resource, "", &selector));
         watches.handles.insert(resource.clone(), handle);
         let events = events.map(move |event| (resource.clone(), event));
-        watches.events.push(events.boxed());
+        let _ = watches.started.send(events.boxed());
     }
 }

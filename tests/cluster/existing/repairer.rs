@@ -1,5 +1,6 @@
 //! `audit -A --fix --watch`, as a process beside the cluster, with the rights that it is deployed with.
 
+use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
@@ -129,6 +130,37 @@ fn gaps_and_changes_of_hands_are_mended_and_nothing_else_is_touched() {
     assert_eq!(id_now(&cluster, "", &role), None);
     cluster.earmark("release -A").ok();
     cluster.earmark("list -A").ok().stderr_has("no instances");
+}
+
+#[test]
+fn a_list_that_gets_no_answer_is_sent_again() {
+    const STALLED: &str = "/api/v1/limitranges";
+    let (release, released) = mpsc::channel::<()>();
+    let released = Mutex::new(Some(released));
+    let relay = HttpRelay::start(Cluster::plain(), move |request| {
+        if request.path == STALLED {
+            let first = released.lock().unwrap().take();
+            first.map(|released| released.recv());
+        }
+        // The cluster is shared, so it sees no object and changes none.
+        if request.is_write() || request.query.contains("limit=") {
+            Action::Answer(403, None)
+        } else {
+            Action::Pass
+        }
+    });
+    let command = "audit -A --fix --watch --request-timeout 5s";
+    let repairer = relay.earmark(command).spawn();
+    eventually("a second list", || {
+        let requests = relay.requests().into_iter();
+        requests.filter(|own| own.path == STALLED).count() > 1
+    });
+    drop(release);
+    let log = repairer.stderr();
+    assert!(
+        log.contains("LimitRange: the API server did not answer"),
+        "{log}"
+    );
 }
 
 #[test]
