@@ -7,11 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use arc_swap::ArcSwapOption;
 use http::HeaderValue;
 use jiff::Timestamp;
 use rustls::sign::CertifiedKey;
 use secrecy::ExposeSecret;
 use serde_json::json;
+use tokio::task::JoinSet;
 
 use super::{Profile, oidc, plugin, tls};
 
@@ -61,7 +63,9 @@ impl Credential {
 
 pub(super) struct Source {
     profile: Profile,
-    current: tokio::sync::Mutex<Option<Arc<Credential>>>,
+    current: ArcSwapOption<Credential>,
+    /// Held while a new one is obtained.
+    renewal: tokio::sync::Mutex<()>,
 }
 
 impl Source {
@@ -73,24 +77,43 @@ impl Source {
             Arc::new(Self {
                 profile,
                 current: Default::default(),
+                renewal: Default::default(),
             })
         };
         sources.entry(key).or_insert_with(new).clone()
     }
 
     /// The credential to use now, which is never the one that the server has `refused`.
-    pub async fn get(&self, refused: Option<&Arc<Credential>>) -> Result<Arc<Credential>, String> {
-        let mut current = self.current.lock().await;
-        if let Some(known) = &*current
-            && known
-                .expires
-                .is_none_or(|expires| Timestamp::now() < expires)
-            && refused.is_none_or(|refused| !Arc::ptr_eq(refused, known))
-        {
-            return Ok(known.clone());
+    pub async fn get(
+        self: &Arc<Self>,
+        refused: Option<&Arc<Credential>>,
+    ) -> Result<Arc<Credential>, String> {
+        if let Some(known) = self.usable(refused) {
+            return Ok(known);
         }
-        let fresh = Arc::new(self.obtain(current.as_deref()).await?);
-        Ok(current.insert(fresh).clone())
+        // In a task of its own. The caller may be a watch that is not polled for a while, and with
+        // the lock in its hands that would hold up every other request.
+        let (source, refused) = (self.clone(), refused.cloned());
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            let _turn = source.renewal.lock().await;
+            if let Some(known) = source.usable(refused.as_ref()) {
+                return Ok(known);
+            }
+            let fresh = Arc::new(source.obtain(source.current.load_full().as_deref()).await?);
+            source.current.store(Some(fresh.clone()));
+            Ok(fresh)
+        });
+        // Dropping the set ends a plugin that hangs, when the request times out.
+        let renewed = task.join_next().await.and_then(Result::ok);
+        renewed.unwrap_or_else(|| Err("the renewal of the credentials was cut short".into()))
+    }
+
+    fn usable(&self, refused: Option<&Arc<Credential>>) -> Option<Arc<Credential>> {
+        self.current.load_full().filter(|known| {
+            (known.expires).is_none_or(|expires| Timestamp::now() < expires)
+                && refused.is_none_or(|refused| !Arc::ptr_eq(refused, known))
+        })
     }
 
     async fn obtain(&self, last: Option<&Credential>) -> Result<Credential, String> {

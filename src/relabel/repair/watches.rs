@@ -39,8 +39,7 @@ enum Changed {
 }
 
 impl Repairer<'_> {
-    /// The two run side by side. A watch that nobody polls can hold what a read waits for, such as
-    /// the turn to renew the credentials.
+    /// The two run side by side, so that a slow discovery holds up no repair.
     pub(super) async fn watch_until_settings_change(&self) {
         let (started, new_watches) = unbounded_channel();
         let (changed, changes) = unbounded_channel();
