@@ -4,7 +4,11 @@
 use serde_json::Value;
 
 use crate::{
-    applier::{context::Context, helm_release::HelmRelease, read::revisions},
+    applier::{
+        context::Context,
+        helm_release::{self, HelmRelease},
+        read::revisions,
+    },
     bundle::{Pairs, Reader},
     helm::{Capabilities, Helm, Rendered, Target, check_release_name},
     model::{Failure, ObjectExt, Resource, record::Record, revision::Values, some_of},
@@ -53,46 +57,51 @@ pub async fn bundle(
     let builds_on_the_last = helm.chart.request().builds_on_the_last();
     let (mut input, last);
     if builds_on_the_last {
-        last = read_last.await?;
+        last = match read_last.await? {
+            Last::Nothing if options.adopt => helm_release::values(context, &release).await?,
+            last => last,
+        };
         input = render(last.stored()).await?;
     } else {
         (input, last) = futures::try_join!(render(None), read_last)?;
     }
 
-    let lacks_values = builds_on_the_last && last == Last::Unknown;
-    let has_new_values = !lacks_values
-        && (input
-            .release
+    // Helm accepts a chart that renders nothing, and that does no harm while there is nothing to prune.
+    if takeover.is_some()
+        || record
+            .inventory
             .iter()
-            .any(|own| own.values.as_ref() != last.stored())
-            || values::source(&record).is_none_or(|info| info.chart != input.chart));
+            .any(|entry| !entry.object.group_kind().is_namespace())
+    {
+        check_not_empty(&input)?;
+    }
+    let lacks_values = builds_on_the_last && last == Last::Unknown;
     input.marks = Some(release.clone());
     if lacks_values {
         values::leave_unknown(&mut input, &record);
     }
     options.release = Some(release);
-    Ok(Bundle {
-        lacks_values,
-        has_new_values,
-        ..Bundle::resolve(input, &record, &context.catalog, options)
-    })
+    let mut bundle = Bundle::resolve(input, &record, &context.catalog, options);
+    bundle.lacks_values = lacks_values;
+    bundle.has_new_values = !lacks_values && values::are_new(&bundle, &last, &record);
+    Ok(bundle)
 }
 
-/// With look-ups, unless the chart cannot be rendered before its own CRDs are installed. Such a
-/// render has absent CRDs, so it is only checked or shown, never applied.
+/// With look-ups, unless the chart cannot be rendered before its own CRDs are installed.
 async fn render(
     context: &Context<'_>,
     helm: &Helm,
     target: &Target<'_>,
     pairs: &Pairs,
 ) -> Result<Input, Failure> {
-    let (rendered, how) = match helm.render(target, capabilities(context, &[], true)).await {
-        Ok(rendered) => (rendered, "without their kinds"),
-        Err(failure) => (
-            client_side(context, helm, target).await.ok_or(failure)?,
-            "client-side, without look-ups",
-        ),
-    };
+    let (rendered, how, render_failure) =
+        match helm.render(target, capabilities(context, &[], true)).await {
+            Ok(rendered) => (rendered, "without their kinds", None),
+            Err(failure) => match client_side(context, helm, target).await {
+                Some(rendered) => (rendered, "client-side, without look-ups", Some(failure)),
+                None => return Err(failure),
+            },
+        };
     (rendered.warnings.iter()).for_each(|warning| context.warn(warning));
     let absent = some_of(absent_crds(context, &rendered));
     if context.is_preview() && !absent.is_empty() {
@@ -100,7 +109,10 @@ async fn render(
             "the chart's CRDs are not installed yet ({absent}), so it was rendered {how}: an apply installs them first, and its objects may differ"
         ));
     }
-    rendered_input(rendered, pairs)
+    Ok(Input {
+        render_failure,
+        ..as_input(rendered, pairs)
+    })
 }
 
 async fn client_side(context: &Context<'_>, helm: &Helm, target: &Target<'_>) -> Option<Rendered> {
@@ -157,20 +169,29 @@ fn absent_crds<'a>(
 }
 
 /// What a program rendered, as the input of a run.
-pub fn rendered_input(mut rendered: Rendered, pairs: &Pairs) -> Result<Input, Failure> {
-    if rendered.manifests.is_empty() {
-        Failure::together(rendered.problems)?;
-        return Err(Failure::bad_input(
-            "it renders no objects: check the input and its values. To remove the instance, use `earmark delete`",
-        ));
+pub fn rendered_input(rendered: Rendered, pairs: &Pairs) -> Result<Input, Failure> {
+    let input = as_input(rendered, pairs);
+    check_not_empty(&input).map(|()| input)
+}
+
+fn check_not_empty(input: &Input) -> Result<(), Failure> {
+    if !input.manifests.is_empty() {
+        return Ok(());
     }
+    Failure::together(input.problems.clone())?;
+    Err(Failure::bad_input(
+        "it renders no objects: check the input and its values. To remove the instance, use `earmark delete`",
+    ))
+}
+
+fn as_input(mut rendered: Rendered, pairs: &Pairs) -> Input {
     pairs.add_to_all(&mut rendered.manifests);
-    Ok(Input {
+    Input {
         manifests: rendered.manifests,
         problems: rendered.problems,
         crd_count: rendered.crd_count,
         chart: rendered.chart,
         release: rendered.release,
         ..Input::default()
-    })
+    }
 }

@@ -29,6 +29,7 @@ use crate::{
             helm_import::{self, HelmImport},
             history,
             instance::Instance,
+            values::Last,
         },
     },
     tag,
@@ -243,6 +244,24 @@ fn convert(
         ),
         bundle,
     )
+}
+
+/// The values of a release that Helm still has, for a chart that adopts its objects.
+pub async fn values(context: &Context<'_>, name: &str) -> Result<Last, Failure> {
+    let storage = match Storage::list(&context.cluster, &context.namespace, name).await {
+        Ok(storage) if !storage.is_empty() => storage,
+        Err(failure) if failure.is_outage() => return Err(failure),
+        _ => return Ok(Last::Nothing),
+    };
+    let current = storage
+        .read_current(&context.cluster)
+        .await
+        .unwrap_or_default();
+    let values = current
+        .into_iter()
+        .next()
+        .and_then(|revision| revision.release.values);
+    Ok(values.map_or(Last::Unknown, Last::Stored))
 }
 
 /// After a delete: Helm cannot use the release's name while its retired Secrets exist.

@@ -198,7 +198,7 @@ impl Run<'_> {
             let cause = "the chart renders other objects now that its CRDs are installed: review `earmark diff` again";
             return Err(Failure::new(Reason::Conflict, cause));
         }
-        Ok(())
+        trial::try_writes(self.context, &mut self.draft).await
     }
 
     async fn plan_again(&mut self, stored: Option<Stored>) -> Result<(), Failure> {

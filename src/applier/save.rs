@@ -65,7 +65,9 @@ impl<'a> Saver<'a> {
     async fn reserve_release(&self) {
         let Draft { plan, instance, .. } = self.draft;
         let Some(release) = &plan.marks else { return };
-        if (plan.changes || instance.record.reserved_release != plan.marks)
+        // After a takeover, a retired Secret may have held the name, and have been removed since.
+        let record = &instance.record;
+        if (plan.changes || record.reserved_release != plan.marks || record.from_helm.is_some())
             && let Err(error) =
                 revision::reserve(&self.context.cluster, &instance.record, release).await
         {

@@ -18,6 +18,10 @@ pub async fn check(context: &Context<'_>, draft: &mut Draft) -> Result<(), Failu
     if let (Some(digest), Some(expected)) = (&draft.digest, &draft.options.expect) {
         digest::check(digest, expected)?;
     }
+    try_writes(context, draft).await
+}
+
+pub async fn try_writes(context: &Context<'_>, draft: &mut Draft) -> Result<(), Failure> {
     if !trial::is_due(&draft.instance, &draft.options) {
         return Ok(());
     }

@@ -1,8 +1,6 @@
 //! What the API server means by a refusal. `code`, `reason` and `details.causes` decide where they
 //! can. Where only its English tells, that is matched here and nowhere else.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use crate::model::Quota;
@@ -58,7 +56,7 @@ pub(super) fn classify(code: u16, status: &Value) -> Refusal {
         }
         404 => Refusal::LacksDependency,
         403 if any("reason", "NamespaceTerminating") => Refusal::NamespaceTerminating,
-        403 if let Some(quotas) = quotas(message) => Refusal::OverQuota(quotas),
+        403 if let Some(quotas) = Quota::all_in(message) => Refusal::OverQuota(quotas),
         403 if NO_RIGHT.iter().any(|words| message.contains(words)) => Refusal::NoRight,
         _ if WEBHOOK.iter().any(|words| message.contains(words)) => Refusal::Webhook,
         _ if POLICY.iter().any(|words| message.contains(words)) => Refusal::Policy,
@@ -82,26 +80,6 @@ fn detail(cause: &Value) -> &str {
         Some(rest) => split_quoted_value(rest).1,
         None => message.strip_prefix("Forbidden: ").unwrap_or_default(),
     }
-}
-
-/// From `exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2`.
-fn quotas(message: &str) -> Option<BTreeMap<String, Quota>> {
-    let (_, rest) = message.split_once("exceeded quota: ")?;
-    let list = |title: &str| {
-        let amounts = rest.split(", ").find_map(|part| part.strip_prefix(title))?;
-        let amounts = amounts.split(',').filter_map(|one| one.split_once('='));
-        Some(amounts.collect::<BTreeMap<_, _>>())
-    };
-    let (used, limited) = (list("used: ")?, list("limited: ")?);
-    let quota = |(name, requested): (&str, &str)| {
-        let quota = Quota {
-            requested: requested.to_owned(),
-            used: (*used.get(name)?).to_owned(),
-            limited: (*limited.get(name)?).to_owned(),
-        };
-        Some((name.to_owned(), quota))
-    };
-    list("requested: ")?.into_iter().map(quota).collect()
 }
 
 /// The message without the structures and diffs that its causes quote.

@@ -25,6 +25,7 @@ use crate::{
     model::{
         Failure, Manifest, Packed,
         revision::{ChartInfo, Release},
+        scrub::MASK,
     },
     private_folder::PrivateFolder,
 };
@@ -255,8 +256,24 @@ async fn run(command: &mut Command, input: Option<&str>) -> Result<Printed, Fail
         Ok(None) => Err(Failure::bad_input(format!(
             "--chart needs helm, which is not on the PATH. To install Helm, {HOW_TO_GET}"
         ))),
-        Err(failure) => Err(too_old().await.unwrap_or(failure)),
+        Err(mut failure) => {
+            failure.message = Vec::from_iter(failure.message.lines().map(without_value)).join("\n");
+            Err(too_old().await.unwrap_or(failure))
+        }
     }
+}
+
+/// A fault against the chart's schema quotes the value, which may be a password.
+fn without_value(line: &str) -> String {
+    let masked = || {
+        let (place, rest) = line
+            .split_once("': '")
+            .filter(|(place, _)| place.contains("at '/"))?;
+        let causes = ["' does not match ", "' is not valid "];
+        let end = causes.iter().find_map(|cause| rest.rfind(cause))?;
+        Some(format!("{place}': '{MASK}{}", &rest[end..]))
+    };
+    masked().unwrap_or_else(|| line.to_owned())
 }
 
 /// Asked only after a failure, since it takes as long as a render.

@@ -76,7 +76,7 @@ pub struct Record {
     /// The last chart was applied without values, so a run without any loses none.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_no_values: bool,
-    /// The `.Release.Revision` of the last run of a chart that stored no revision.
+    /// The last `.Release.Revision`, if no stored revision has that number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release_revision: Option<u64>,
     /// The Helm release that it took objects from. What that left of its hooks may be replaced.
@@ -267,7 +267,26 @@ impl Record {
         }
         if self.last_success_is_unstored.is_none() {
             self.infer_history();
+            self.infer_release_revision();
         }
+    }
+
+    /// A takeover counted from 1, and only its first revision's note has Helm's number.
+    fn infer_release_revision(&mut self) {
+        let ahead = |info: &RevisionInfo| {
+            let (_, number) = info
+                .note
+                .strip_prefix("Helm release ")?
+                .rsplit_once(", revision ")?;
+            number.parse::<u64>().ok()?.checked_sub(info.revision)
+        };
+        let ahead = self.revisions.iter().rev().find_map(ahead);
+        let pair = self
+            .revisions
+            .last()
+            .zip(ahead)
+            .filter(|_| self.from_helm.is_some());
+        self.release_revision = pair.map(|(last, ahead)| last.revision.saturating_add(ahead));
     }
 
     fn infer_history(&mut self) {
@@ -410,5 +429,27 @@ impl Entry {
 
     pub fn may_be_absent(&self) -> bool {
         self.expires || self.retired || self.hook
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_older_takeover_counts_on_from_helms_number() {
+        let now = Timestamp::UNIX_EPOCH;
+        let revision = |(number, note)| json!({"revision": number, "note": note, "outcome": "succeeded", "by": "", "time": now, "pieces": 1});
+        let revisions = [(1, "Helm release shop, revision 5"), (2, "")].map(revision);
+        let mut record = Record {
+            revisions: serde_json::from_value(json!(revisions)).unwrap(),
+            from_helm: Some("shop".into()),
+            last_success_is_unstored: None,
+            ..Record::new("a".parse().unwrap(), "n".into(), "key".into(), now)
+        };
+        record.migrate();
+        assert_eq!(record.release_revision, Some(6));
     }
 }

@@ -43,3 +43,25 @@ impl Refusal {
         matches!(self, Self::Invalid | Self::SchemaMismatch)
     }
 }
+
+impl Quota {
+    /// From `exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2`.
+    pub fn all_in(message: &str) -> Option<BTreeMap<String, Self>> {
+        let (_, rest) = message.split_once("exceeded quota: ")?;
+        let list = |title: &str| {
+            let amounts = rest.split(", ").find_map(|part| part.strip_prefix(title))?;
+            let amounts = amounts.split(',').filter_map(|one| one.split_once('='));
+            Some(amounts.collect::<BTreeMap<_, _>>())
+        };
+        let (used, limited) = (list("used: ")?, list("limited: ")?);
+        let quota = |(name, requested): (&str, &str)| {
+            let quota = Self {
+                requested: requested.to_owned(),
+                used: (*used.get(name)?).to_owned(),
+                limited: (*limited.get(name)?).to_owned(),
+            };
+            Some((name.to_owned(), quota))
+        };
+        list("requested: ")?.into_iter().map(quota).collect()
+    }
+}

@@ -43,6 +43,9 @@ pub struct Input {
     pub chart: ChartInfo,
     /// With this, the manifests mean what they do to Helm, and Argo CD's hooks and waves do not count.
     pub release: Option<Release>,
+    /// Why the chart could be rendered only without look-ups. Such manifests are never applied: the
+    /// run must install the chart's CRDs and render it again.
+    pub render_failure: Option<Failure>,
     /// The release name for Helm's marks, if the manifests are to get them.
     pub marks: Option<String>,
 }
@@ -88,6 +91,8 @@ pub struct Bundle {
     pub release: Option<Release>,
     /// The release name in the Helm marks that this run adds.
     pub marks: Option<String>,
+    /// As in [`Input`].
+    pub render_failure: Option<Failure>,
     /// The chart was to be rendered with the last values, and those are unknown.
     pub lacks_values: bool,
     /// The values or the chart differ from the last revision's, whether or not the objects do.
@@ -170,6 +175,7 @@ impl Bundle {
             chart: input.chart,
             release: input.release,
             marks: input.marks,
+            render_failure: input.render_failure,
             ..Self::default()
         };
         let mut future = catalog.clone();
@@ -290,10 +296,12 @@ impl Bundle {
 }
 
 fn never_applied(object: &Value, is_chart: bool) -> Option<&'static str> {
-    if object.annotation(LOCAL_CONFIG) == Some("true") {
+    if is_chart {
+        return None;
+    } else if object.annotation(LOCAL_CONFIG) == Some("true") {
         return Some(LOCAL_CONFIG);
     }
-    (!is_chart && annotations::is_skipped(object)).then_some("argocd.argoproj.io/hook: Skip")
+    annotations::is_skipped(object).then_some("argocd.argoproj.io/hook: Skip")
 }
 
 fn place(

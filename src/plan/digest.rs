@@ -10,7 +10,6 @@ use crate::{
     plan::{
         Plan,
         bundle::Bundle,
-        hooks::annotations::Hook,
         options::Options,
         record::instance::Instance,
         redact::secret,
@@ -61,13 +60,10 @@ pub fn of(
         ])));
     }
     // Which hooks run follows from the rest.
-    let hooks = (bundle.hooks.iter())
-        .filter(|wanted| wanted.is_selected && wanted.hook.iter().any(Hook::is_for_applies));
-    for wanted in hooks {
-        lines.insert(digest(json!([
-            wanted.digest,
-            covered(&wanted.object, wanted.manifest.open())
-        ])));
+    for wanted in bundle.hooks.iter().filter(|wanted| wanted.is_selected) {
+        // A test's digest leaves out a name that each render draws anew.
+        let manifest = (!wanted.is_test()).then(|| covered(&wanted.object, wanted.manifest.open()));
+        lines.insert(digest(json!([wanted.digest, manifest])));
     }
     for deletion in &plan.removal.deletions {
         if deletion.reason != DeleteReason::Hook {
@@ -85,6 +81,7 @@ pub fn of(
         key,
         record.address(),
         record.installed,
+        record.ttl_seconds,
         flags,
         lines
     ]))

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::{
-    model::{Failure, Kind, ObjectKey},
+    model::{Failure, Kind, ObjectKey, record::Entry},
     plan::{
         Plan, Stage,
         bundle::Bundle,
@@ -126,6 +126,11 @@ pub fn plan(
         || plan.removal.has_unknown
         || (plan.removal.kept.iter()).any(|(_, why)| why.needs_record());
     plan.before_lock = before_lock(&plan, instance, options);
+    let installs_crds =
+        (plan.before_lock.iter()).any(|&at| plan.steps[at].object().group_kind().is_crd());
+    if let Some(failure) = bundle.render_failure.clone().filter(|_| !installs_crds) {
+        return Err(failure);
+    }
     plan.stages = stages(&plan, options, &instance.record.namespace);
     Ok(plan)
 }
@@ -146,10 +151,19 @@ fn unpruned(
         ..options.clone()
     };
     let dropped = bundle.dropped(instance, &snapshot.catalog, &pruning, &[]);
-    dropped
-        .map(|entry| entry.object.key())
-        .filter(|key| !wanted.contains(key))
-        .collect()
+    // No prune removes a hook's Secret, and yet it must be able to move with its volume.
+    let is_named = |entry: &Entry| {
+        bundle
+            .hooks
+            .iter()
+            .any(|hook| hook.object.key() == entry.object.key())
+    };
+    let hooks = instance
+        .inventory
+        .values()
+        .filter(|entry| entry.hook && !is_named(entry));
+    let keys = dropped.chain(hooks).map(|entry| entry.object.key());
+    keys.filter(|key| !wanted.contains(key)).collect()
 }
 
 fn before_lock(plan: &Plan, instance: &Instance, options: &Options) -> Vec<usize> {

@@ -102,9 +102,9 @@ impl Executor<'_> {
             else {
                 continue;
             };
-            let (new, mut found) = (step.wanted.manifest.open(), Vec::new());
+            let (mut positions, mut dropped) = (Vec::new(), Vec::new());
             for (at, Deletion { live, .. }) in self.plan.removal.deletions.iter().enumerate() {
-                let old = live.reference();
+                let old = &live.metadata;
                 if blockers::keeps_pods_running(live.kind())
                     && !self.pruned_first.contains(&at)
                     && let Ok(Some(body)) = self
@@ -112,13 +112,18 @@ impl Executor<'_> {
                         .cluster
                         .get(&live.resource, &old.namespace, &old.name)
                         .await
-                    && blockers::holds(&body, &new, &need)
                 {
-                    self.context.warn(format!(
-                        "{old} holds {need} that {object} needs, so it is pruned first"
-                    ));
-                    found.push(at);
+                    positions.push(at);
+                    dropped.push(body);
                 }
+            }
+            let found = blockers::find(&dropped, &step.wanted.manifest.open(), &need);
+            let found: Vec<_> = found.into_iter().map(|at| positions[at]).collect();
+            for &at in &found {
+                let old = self.plan.removal.deletions[at].live.reference();
+                self.context.warn(format!(
+                    "{old} holds {need} that {object} needs, so it is pruned first"
+                ));
             }
             if !found.is_empty() {
                 return found;

@@ -77,6 +77,7 @@ impl Writer<'_> {
                     reported = reported.or(Some((Action::Created, "")));
                     self.create(step, resource).await
                 }
+                Intent::Join(current) => self.join(step, resource, current).await,
                 Intent::Update(current) => {
                     crds::recheck(self.context, step, self.plan, self.instance, self.options)
                         .await?;

@@ -9,7 +9,10 @@ use crate::{
         writer::Writer,
     },
     cluster::{ApiError, Patch, Shape, Write},
-    model::{Metadata, ObjectExt, Resource, Stub, names::MOVE_MANAGER},
+    model::{
+        Metadata, ObjectExt, Resource, Stub,
+        names::{MOVE_MANAGER, RECORD_ANNOTATION},
+    },
     plan::{
         event::Action,
         redact::diff::Difference,
@@ -156,6 +159,30 @@ impl Writer<'_> {
             stored,
             is_stamped: self.is_stamped(&object),
             is_rewritten: is_rewritten(&object, &after),
+        })
+    }
+
+    /// Makes an object a member, and leaves its content as it is.
+    pub async fn join(
+        self,
+        step: &Step,
+        resource: &Resource,
+        current: &Current,
+    ) -> Result<Written, ApiError> {
+        let record = &self.instance.record;
+        let metadata = json!({
+            "resourceVersion": current.seen.resource_version,
+            "labels": {&record.label_key: record.instance},
+            "annotations": {RECORD_ANNOTATION: record.address()},
+        });
+        let Stub { metadata } = self
+            .amend(step, resource, current, metadata, MOVE_MANAGER)
+            .await?;
+        Ok(Written {
+            action: Action::Configured,
+            stored: metadata,
+            is_stamped: false,
+            is_rewritten: false,
         })
     }
 

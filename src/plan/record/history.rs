@@ -9,7 +9,8 @@ use crate::{
     model::{
         Failure, Manifest, ObjectExt, Origin, Packed, Reason,
         record::{Outcome, Record},
-        revision::{ChartInfo, Revision, RevisionInfo},
+        revision::{ChartInfo, Release, Revision, RevisionInfo},
+        scrub,
     },
     plan::{
         Plan,
@@ -176,10 +177,30 @@ pub fn without_far_secrets<M: Borrow<Packed>>(
     mut revision: Revision<M>,
     home: &str,
 ) -> Revision<M> {
+    if let Some(release) = &mut revision.release {
+        drop_what_quotes_far_secrets(release, revision.manifests.iter().map(Borrow::borrow), home);
+    }
     let far =
         (revision.manifests).extract_if(.., |manifest| is_far_secret((*manifest).borrow(), home));
     (revision.spared).extend(far.map(|manifest| manifest.borrow().head().reference()));
     revision
+}
+
+/// The user's values and the notes may hold such a Secret's values too.
+pub fn drop_what_quotes_far_secrets<'a>(
+    release: &mut Release,
+    manifests: impl Iterator<Item = &'a Packed>,
+    home: &str,
+) {
+    for secret in manifests.filter(|manifest| is_far_secret(manifest, home)) {
+        let quotes = scrub::quotes(&secret.open());
+        release
+            .values
+            .take_if(|values| quotes(&serde_json::json!(values.given).to_string()));
+        if quotes(&release.notes) {
+            release.notes.clear();
+        }
+    }
 }
 
 /// The number of the next revision, which a chart sees as `.Release.Revision`.

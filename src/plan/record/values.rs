@@ -9,6 +9,7 @@ use crate::{
     plan::{
         Plan,
         bundle::{Bundle, Input},
+        record::history,
     },
 };
 
@@ -77,6 +78,15 @@ pub fn last(record: &Record, revision: Option<Revision>) -> Last {
         None if is_a_charts && !record.has_no_values => Last::Unknown,
         None => Last::Nothing,
     }
+}
+
+/// Whether a revision is due for the chart or its values, whether or not an object changes.
+pub fn are_new(bundle: &Bundle, last: &Last, record: &Record) -> bool {
+    let manifests = (bundle.plain.iter().chain(&bundle.hooks)).map(|wanted| &wanted.manifest);
+    let mut release = bundle.release.clone().unwrap_or_default();
+    history::drop_what_quotes_far_secrets(&mut release, manifests, &record.namespace);
+    release.values.as_ref() != last.stored()
+        || source(record).is_none_or(|info| info.chart != bundle.chart)
 }
 
 /// For a run that could not reuse the last values. It stores none, and objects that lack Helm's marks

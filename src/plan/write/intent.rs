@@ -77,7 +77,11 @@ pub fn decide(
             Intent::Skip("a plain object has this name")
         }
         Some(run) if !run.is_twin && install_secrets::is_left(wanted.manifest.head(), run) => {
-            Intent::Skip(install_secrets::EXISTS)
+            if ownership == Ownership::Ours {
+                Intent::Skip(install_secrets::EXISTS)
+            } else {
+                Intent::Join(current)
+            }
         }
         Some(run) if run.remakes(live, entry, kept::may_replace(live, wanted)) => {
             Intent::RecreateHook(current)

@@ -47,6 +47,8 @@ pub enum Intent {
     Update(Current),
     /// A hook: delete the one that is there, then create.
     RecreateHook(Current),
+    /// An install hook's Secret that is adopted: only its label and its record change.
+    Join(Current),
     /// It is as the last apply of this manifest left it.
     Unchanged(Current),
     /// A Job that ran, and that its TTL removed.
@@ -221,6 +223,7 @@ impl Intent {
                 let entry = step.entry(uid, seen.clone(), instance, options);
                 (Action::Unchanged, "", Effect::Stored(entry.into()))
             }
+            Self::Join(_) => (Action::Configured, "its values stay", Effect::None),
             Self::Expired => (
                 Action::Unchanged,
                 "it has run, and its TTL removed it",

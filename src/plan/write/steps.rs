@@ -1,10 +1,14 @@
 //! The writes of a plan: a step for each object, and the stages that they fall into.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
 use crate::{
     model::{
         Failure, ObjectRef, Unresolved,
+        names::WITH_CRDS_ANNOTATION,
         record::{Order, Phase},
     },
     plan::{
@@ -21,7 +25,7 @@ use crate::{
             method::{self, Extent},
         },
         write::{
-            intent, manifest, namespaces, order,
+            chart, intent, manifest, namespaces, order,
             step::{Intent, Step},
         },
     },
@@ -57,6 +61,20 @@ impl Step {
             if !live.is_some_and(|live| secret::is_stored(&data, &live["data"])) {
                 self.extent = self.extent.max(Extent::Values);
             }
+        }
+    }
+
+    /// A revision from before `crds/` was marked must not take that guard off.
+    fn keep_crds_mark(&mut self, snapshot: &Snapshot) {
+        let live = snapshot.get(&self.object().key()).ok().flatten();
+        if !self.wanted.is_shared
+            && live.is_some_and(|live| live.metadata.annotation(WITH_CRDS_ANNOTATION).is_some())
+        {
+            let wanted = Arc::make_mut(&mut self.wanted);
+            let mut object = wanted.manifest.open();
+            chart::mark_as_from_crds(&mut object);
+            wanted.digest = manifest::digest(&mut object);
+            wanted.manifest = (&object).into();
         }
     }
 
@@ -153,6 +171,9 @@ pub fn plain(
             .map(|wanted| Step::new(wanted.into(), None)),
     );
     for step in &mut steps {
+        if matches!(options.command, Command::Rollback(_)) {
+            step.keep_crds_mark(snapshot);
+        }
         problems.extend(
             step.decide(instance, snapshot, options, &plan.new_namespaces)
                 .err(),

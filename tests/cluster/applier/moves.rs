@@ -52,3 +52,39 @@ fn what_a_gitops_tool_set_can_be_dropped_and_what_others_added_stays() {
         );
     }
 }
+
+#[test]
+fn an_install_hooks_secret_moves_with_its_volume_and_keeps_its_password() {
+    for deletes in [true, false] {
+        let old = Instance::new(Cluster::plain());
+        let new = old.neighbour();
+        let bundle = |password: &str| {
+            [
+                hooks::hook(
+                    &secret("db", json!({"password": password})),
+                    "pre-install",
+                    "0",
+                ),
+                claim("data"),
+            ]
+        };
+        old.apply(&bundle("first")).ok();
+        let made = old.live(&bundle("")[0]);
+        if deletes {
+            old.delete().ok();
+        } else {
+            old.apply(&[config_map("stays")]).arg("--no-prune").ok();
+        }
+        new.apply(&bundle("second")).arg("--adopt").ok();
+        for _ in 0..2 {
+            old.delete().arg("--volumes").ok();
+        }
+        let live = new.live(&made);
+        assert_eq!(
+            (&live["data"], id_of(&live)),
+            (&made["data"], Some(&*new.id))
+        );
+        new.delete().arg("--volumes").ok();
+        assert!(!new.has(&made));
+    }
+}

@@ -133,6 +133,16 @@ fn the_digest_changes_with_what_the_run_would_undo_and_with_nothing_else() {
     expecting().ok();
 
     let reviewed = app.digest(&next);
+    let backup = hook(&config_map("backup"), "pre-delete", "0");
+    assert_ne!(app.digest(&[&next[..], &[backup]].concat()), reviewed);
+    let expiring = |ttl: &str| {
+        app.diff(&next)
+            .args(["-o", "json", "--ttl", ttl])
+            .run()
+            .json()["plan"]
+            .take()
+    };
+    assert_ne!(expiring("720h"), expiring("1s"));
     app.apply(&[&next[..], &[config_map("hotfix")]].concat())
         .ok();
     app.apply(&next).args(["--expect", &reviewed]).code(2);

@@ -33,6 +33,13 @@ fn crds_come_first_so_that_the_templates_see_them() {
         shop.with_chart("diff", flags).code(1).stderr_has(remark);
         shop.apply(flags).arg("--dry-run").ok();
         shop.apply(flags).args("--only-kinds nonsense").code(2);
+        if !flags.is_empty() {
+            // It would apply what was rendered without look-ups.
+            shop.apply(flags)
+                .args("--skip-kinds crd")
+                .code(2)
+                .stderr_has("helm failed");
+        }
         assert!(cluster.find(&crd).is_none());
 
         let report = shop.apply(flags).json();
@@ -136,4 +143,32 @@ fn all_of_crds_is_shared_and_kept_but_only_of_subcharts_that_are_on() {
         neighbour.earmark("delete", "--yes --crds").ok();
         assert_eq!(exist(), [true, true, false]);
     }
+}
+
+#[test]
+fn what_renders_only_once_the_crds_exist_is_tried_before_any_hook() {
+    let cluster = Cluster::plain();
+    let (operator, _, widget) = operator(cluster, "helm");
+    let hook = template(
+        "name: migration, annotations: {helm.sh/hook: pre-upgrade}",
+        "",
+    );
+    let shop = Shop::of(
+        cluster,
+        "helm",
+        &[(
+            "templates/a.yaml",
+            &(template("name: settings", "") + &hook),
+        )],
+    );
+    shop.apply("").ok();
+    let group = widget.split('/').nth(2).unwrap();
+    let invalid = format!(
+        "{{{{ if .Capabilities.APIVersions.Has \"{group}/v1\" }}}}\n{}{{{{ end }}}}",
+        template("name: late", "'no key': a")
+    );
+    let crd = fs::read_to_string(operator.chart.join("crds/widgets.yaml")).unwrap();
+    shop.write(&[("crds/widgets.yaml", &crd), ("templates/b.yaml", &invalid)]);
+    shop.apply("").fails().stderr_has("no key");
+    assert!(!shop.has("configmaps", "migration"));
 }

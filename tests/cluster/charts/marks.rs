@@ -69,6 +69,10 @@ fn copies_random_test_names_and_argo_cds_annotations_change_nothing() {
             "presync",
             "hook: PreSync, argocd.argoproj.io/hook-delete-policy: HookSucceeded",
         ),
+        template(
+            "name: local, annotations: {config.kubernetes.io/local-config: 'true'}",
+            "",
+        ),
         argo("skipped", "hook: Skip"),
         argo("late", "sync-wave: soon"),
         test.to_owned(),

@@ -176,3 +176,61 @@ fn a_charts_stored_sample_without_values_upgrades_and_rolls_back() {
     );
     shop.apply("").code(2).stderr_has("--reset-values");
 }
+
+#[test]
+fn adopting_a_releases_objects_keeps_its_values() {
+    let shop = Shop::new(Cluster::plain(), "helm");
+    shop.helm_upgrade("--set greeting=mine").ok();
+    shop.apply("--adopt --release shop").ok();
+    shop.apply("--from-helm shop").ok();
+    assert_eq!(shop.settings()["greeting"], "mine");
+}
+
+#[test]
+fn a_password_among_the_values_is_neither_quoted_nor_stored_outside_its_namespace() {
+    let cluster = Cluster::plain();
+    let far = cluster.namespace("far");
+    let secret = format!(
+        "apiVersion: v1\nkind: Secret\nmetadata: {{name: db, namespace: {far}}}\nstringData: {{p: '{{{{ .Values.p }}}}'}}\n"
+    );
+    let schema = r#"{"properties": {"p": {"pattern": "^h"}}}"#;
+    let shop = Shop::of(
+        cluster,
+        "helm",
+        &[
+            ("templates/a.yaml", &secret),
+            ("values.schema.json", schema),
+        ],
+    );
+    let refused = shop.apply("--set p=Xhunter2-hunter2").code(2);
+    assert!(
+        !refused
+            .stderr_has("does not match")
+            .to_string()
+            .split_once("stdout")
+            .unwrap()
+            .1
+            .contains("hunter2")
+    );
+    for _ in 0..2 {
+        shop.apply("--set p=hunter2-hunter2").ok();
+    }
+    assert_eq!(shop.outcomes(), "succeeded");
+    shop.earmark("history", "--values").code(2);
+    shop.apply("").code(2).stderr_has("--reset-values");
+}
+
+#[test]
+fn a_chart_may_render_nothing_unless_that_would_prune_everything() {
+    let text = format!(
+        "{{{{ if .Values.on }}}}\n{}{{{{ end }}}}",
+        template("name: settings", "")
+    );
+    let shop = Shop::of(Cluster::plain(), "helm", &[("templates/a.yaml", &text)]);
+    for flags in ["", "", "--set on=true"] {
+        shop.apply(flags).ok();
+    }
+    shop.apply("--set on=false")
+        .code(2)
+        .stderr_has("no objects");
+}
