@@ -42,9 +42,8 @@ impl<'a> Saver<'a> {
         let (context, Draft { plan, options, .. }) = (self.context, self.draft);
         instance.begin(plan, options, Timestamp::now());
         let reserved = self.reserve_release();
-        let saves =
-            async { Ok(futures::join!(self.save_revisions(&mut instance.record), reserved).0) };
-        self.has_revision = context.guarded(self.lock, saves).await??;
+        let saves = async { futures::join!(self.save_revisions(&mut instance.record), reserved).0 };
+        self.has_revision = context.guarded(self.lock, saves).await?;
         if !self.has_revision && options.command.applies() {
             history::count_unstored(&mut instance.record, plan);
         }

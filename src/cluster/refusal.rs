@@ -28,9 +28,10 @@ const NO_RIGHT: [&str; 2] = [
 ];
 const WEBHOOK: [&str; 2] = ["admission webhook \"", "failed calling webhook \""];
 const POLICY: [&str; 2] = ["ValidatingAdmissionPolicy '", "violates PodSecurity"];
-const SCHEMA_MISMATCH: [&str; 3] = [
+const SCHEMA_MISMATCH: [&str; 4] = [
     // An earlier apply used a version of the kind that lacks one of the fields.
     "failed to prune fields",
+    ": field not declared in schema",
     "failed to create typed patch object",
     "failed to create typed live object",
 ];

@@ -154,14 +154,21 @@ impl<T: Detail> InstanceObjects<T> {
 
     /// Why there is nothing to show, if there is neither a record nor an object.
     pub fn unknown_instance(&self, query: &Query<'_>) -> Option<Failure> {
-        if self.record != Ok(None) || !self.items.is_empty() {
+        let Query { id, namespace, .. } = query;
+        let homes: BTreeSet<_> = self.items.iter().filter_map(home_of).collect();
+        // A Namespace or a release's ClusterRole is found from any namespace, and is not the whole answer.
+        let is_elsewhere = !query.everywhere
+            && !homes.is_empty()
+            && !homes.contains(namespace)
+            && self.items.iter().all(|item| !item.resource.namespaced);
+        if self.record != Ok(None) || !(self.items.is_empty() || is_elsewhere) {
             return None;
         }
-        let Query { id, namespace, .. } = query;
-        let record_namespaces = self
-            .other_record_namespaces
+        let others = self.other_record_namespaces.iter().map(String::as_str);
+        let others: BTreeSet<_> = others.chain(homes).collect();
+        let record_namespaces = others
             .iter()
-            .map(|record_namespace| format!("-n {record_namespace}"));
+            .map(|other| format!("-n {}", crate::model::printable(other)));
         let message = match record_namespaces.collect::<Vec<_>>().join(" or ").as_str() {
             _ if query.everywhere => format!("no instance {id} in any namespace"),
             "" => format!("no instance {id} in namespace {namespace}: see `earmark list -A`"),
@@ -387,4 +394,12 @@ pub async fn other_members<'a, T: Detail + 'a>(
         }
     }
     (items, absent)
+}
+
+/// The namespace that a cluster-scoped object is, or that its Helm release is in.
+fn home_of<T>(item: &Live<T>) -> Option<&str> {
+    if item.resource.kind.is_namespace() {
+        return Some(&item.metadata.name);
+    }
+    crate::tag::marked_release(&item.metadata).map(|(_, namespace)| namespace)
 }

@@ -123,16 +123,15 @@ impl AllInstances {
             (report.unread, report.warnings) = (instance.gaps.names(), instance.gaps.warnings());
             ambiguous.extend(instance.ambiguous());
             let failure = instance.record.as_ref().err().cloned();
-            report.failure = report
-                .failure
-                .or(failure)
-                .or(instance.unknown_instance(query));
+            let unknown = instance.unknown_instance(query);
+            let is_found = unknown.is_none() && !instance.items.is_empty();
+            report.failure = report.failure.or(failure).or(unknown);
             for absent in &instance.absent {
                 if let Absence::Unknown(failure) = &absent.why {
                     report.unknown.push(failure.clone().about(&absent.object));
                 }
             }
-            if matches!(instance.record, Ok(Some(_))) || !instance.items.is_empty() {
+            if matches!(instance.record, Ok(Some(_))) || is_found {
                 let classes = rows::storage_classes(cluster, instance.items.iter()).await;
                 report.instances.push(Instance {
                     record: instance.record.clone(),

@@ -87,6 +87,9 @@ impl Manager {
             own.annotation(LAST_APPLIED_ANNOTATION).is_some() || client.is_some_and(is_kubectl);
         let tool = if is_kubectls {
             "kubectl"
+        } else if client == Some("HashiCorp") {
+            // The provider's user agent, also under OpenTofu.
+            "Terraform"
         } else {
             own.label(MANAGED_BY_LABEL).or(client)?
         };

@@ -112,6 +112,12 @@ pub fn plan(
     plan.is_lenient = options.is_stored && bundle.release.iter().any(|release| release.is_imported);
     plan.unpruned = unpruned(bundle, instance, snapshot, options, &wanted);
     plan.has_delete_hooks = bundle.delete_hooks().next().is_some();
+    plan.before_lock = before_lock(&plan, instance, options);
+    let installs_crds =
+        (plan.before_lock.iter()).any(|&at| plan.steps[at].object().group_kind().is_crd());
+    if let Some(failure) = bundle.render_failure.clone().filter(|_| !installs_crds) {
+        return Err(failure);
+    }
     Failure::first_of(problems, steps::MOST_PROBLEMS)?;
     let written = plan.steps.iter().filter(|step| step.intent.writes());
     let quotas = written
@@ -125,12 +131,6 @@ pub fn plan(
     plan.keeps_record = !bundle.spared.is_empty()
         || plan.removal.has_unknown
         || (plan.removal.kept.iter()).any(|(_, why)| why.needs_record());
-    plan.before_lock = before_lock(&plan, instance, options);
-    let installs_crds =
-        (plan.before_lock.iter()).any(|&at| plan.steps[at].object().group_kind().is_crd());
-    if let Some(failure) = bundle.render_failure.clone().filter(|_| !installs_crds) {
-        return Err(failure);
-    }
     plan.stages = stages(&plan, options, &instance.record.namespace);
     Ok(plan)
 }

@@ -59,10 +59,10 @@ fn each_wording_of_an_immutable_field_is_known() {
             .by(&relay)
             .apply(&new)
             .args("--no-prune --dry-run")
-            .code(1)
+            .code(2)
             .json();
-        assert_says(&entry(&report, &old)["message"], words);
-        assert_says(&entry(&report, &old)["message"], "--recreate");
+        assert_says(&report["error"]["message"], words);
+        assert_says(&report["error"]["message"], "--recreate");
     }
     // Words that are not known would have led to a trial of a replace.
     assert!(

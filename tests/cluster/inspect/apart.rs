@@ -146,3 +146,19 @@ fn a_member_whose_definition_serves_no_version_is_unknown() {
     cluster.delete(&definition);
     await_widget("health", "missing");
 }
+
+#[test]
+fn an_instances_namespace_alone_is_no_answer_from_another_namespace() {
+    let (cluster, id) = (Cluster::plain(), unique("billing"));
+    let home = cluster.namespace_with("home", json!({LABEL: id}));
+    let astray = cluster
+        .earmark(["status", &id, "-n", &cluster.namespace("other")])
+        .code(1);
+    assert!(
+        !astray
+            .stderr_has(&format!("-n {home}"))
+            .stdout
+            .contains("ready")
+    );
+    cluster.earmark(["status", &id, "-n", &home]).ok();
+}
