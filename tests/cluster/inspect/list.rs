@@ -41,7 +41,7 @@ fn instances_are_listed_with_or_without_a_record() {
     let lines: Vec<_> = text.lines().collect();
     assert_eq!(lines.len(), 3, "{text}");
     assert!(lines[1].starts_with("by_hand") && lines[1].ends_with("no record"));
-    assert!(lines[2].starts_with("web") && lines[2].ends_with("apply succeeded"));
+    assert!(lines[2].starts_with("web") && lines[2].ends_with("apply succeeded  1"));
 }
 
 #[test]
