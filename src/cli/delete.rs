@@ -86,9 +86,12 @@ impl Args {
             "{id} has a record in the namespace {}: use -n",
             some_of(&summary.same_id_elsewhere)
         );
-        let deletes = report.iter().any(|change| change.action == Action::Deleted);
+        let is_here = |change: &Change| {
+            change.action == Action::Deleted || change.object.namespace == context.namespace
+        };
+        let has_found = report.iter().any(is_here);
         match (
-            !deletes && summary.left_behind.is_empty(),
+            !has_found && summary.left_behind.is_empty(),
             summary.same_id_elsewhere.is_empty(),
         ) {
             (true, true) => output::note(&format!("{none}, and nothing to delete")),
