@@ -16,7 +16,7 @@ use crate::{
         bundle::{Bundle, Input},
         options::Options,
         record::{
-            helm_import, history,
+            helm_import,
             values::{self, Last},
         },
         write::manifest,
@@ -46,7 +46,7 @@ pub async fn bundle(
             release: &release,
             namespace: &context.namespace,
             is_upgrade: record.installed,
-            revision: history::next_number(&record),
+            revision: record.next_revision(),
             reused,
         };
         context

@@ -99,7 +99,7 @@ impl<'a> Saver<'a> {
             contents.push((info.revision, revision::encode(content)?));
         }
         let own = history::revision(plan, bundle, instance, previous.as_ref());
-        contents.push((history::next_number(record), revision::encode(&own)?));
+        contents.push((record.next_revision(), revision::encode(&own)?));
         let saves: Vec<_> = (contents.iter())
             .map(|(number, bytes)| revision::save(cluster, record, *number, bytes))
             .collect();

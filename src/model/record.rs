@@ -345,6 +345,15 @@ impl Record {
         self.revisions.last().filter(|_| !self.ahead_of_history)
     }
 
+    /// The number of the next revision, which a chart sees as `.Release.Revision`.
+    pub fn next_revision(&self) -> u64 {
+        let stored = self.revisions.last().map(|last| last.revision);
+        stored
+            .max(self.release_revision)
+            .unwrap_or(0)
+            .saturating_add(1)
+    }
+
     pub fn last_good_revision(&self) -> Option<&RevisionInfo> {
         self.revisions
             .iter()

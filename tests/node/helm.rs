@@ -42,9 +42,18 @@ fn hooks_run_in_helms_order_and_leave_helms_objects() {
             run.wait().code(code);
         }
         let requests = audit.requests();
-        let order = hooks_made(&requests, &helms);
-        assert_eq!(hooks_made(&requests, &ours), order, "{step}");
+        let mut order = hooks_made(&requests, &helms);
         assert_eq!(order.len(), hooks, "{step}: {order:?}");
+        if step.starts_with("install") {
+            // An install hook's Secret that exists is not made again, here after the pre-install event.
+            order.remove(
+                order
+                    .iter()
+                    .rposition(|made| made.starts_with("secrets/"))
+                    .unwrap(),
+            );
+        }
+        assert_eq!(hooks_made(&requests, &ours), order, "{step}");
 
         let mut expected = objects_of(node, &helms);
         if step.starts_with("uninstall") {

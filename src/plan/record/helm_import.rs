@@ -14,7 +14,6 @@ use crate::{
     plan::{
         bundle::{Bundle, Wanted},
         options::Options,
-        record::history,
         write::{
             manifest, order,
             ownership::{self, Ownership},
@@ -156,7 +155,7 @@ pub fn new_revisions(
             .last()
             .is_none_or(|last| info.time > last.time)
     });
-    let mut next = history::next_number(record);
+    let mut next = record.next_revision();
     for (info, _) in &mut helms {
         info.revision = info.revision.max(next);
         next = info.revision.saturating_add(1);

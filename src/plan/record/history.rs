@@ -203,19 +203,10 @@ pub fn drop_what_quotes_far_secrets<'a>(
     }
 }
 
-/// The number of the next revision, which a chart sees as `.Release.Revision`.
-pub fn next_number(record: &Record) -> u64 {
-    let stored = record.revisions.last().map(|last| last.revision);
-    stored
-        .max(record.release_revision)
-        .unwrap_or(0)
-        .saturating_add(1)
-}
-
 /// Counts a chart's run that changes something and stores no revision.
 pub fn count_unstored(record: &mut Record, plan: &Plan) {
     if plan.changes && plan.has_values.is_some() {
-        record.release_revision = Some(next_number(record));
+        record.release_revision = Some(record.next_revision());
     }
 }
 
@@ -230,7 +221,7 @@ pub fn open(
 ) {
     record.ahead_of_history = false;
     record.revisions.push(RevisionInfo {
-        revision: next_number(record),
+        revision: record.next_revision(),
         outcome: Outcome::Unfinished,
         by,
         time,
