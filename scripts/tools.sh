@@ -26,6 +26,8 @@ etcd_url=${EARMARK_TEST_ETCD_URL:-https://github.com/etcd-io/etcd/releases/downl
 helm_url=${EARMARK_TEST_HELM_URL:-https://get.helm.sh}
 opa_url=${EARMARK_TEST_OPA_URL:-https://github.com/open-policy-agent/opa/releases/download}
 prometheus_url=${EARMARK_TEST_PROMETHEUS_URL:-https://github.com/prometheus/prometheus/releases/download}
+tofu_url=${EARMARK_TEST_TOFU_URL:-https://github.com/opentofu/opentofu/releases/download}
+provider_url=${EARMARK_TEST_PROVIDER_URL:-https://releases.hashicorp.com}
 
 die() {
   echo "tools.sh: $*" >&2
@@ -124,9 +126,18 @@ from_release() {
       if [[ $os == linux || $arch == arm64 ]]; then url=${url}_static; fi
       fetch "$url" "$url.sha256"
       ;;
+    tofu) from_zip "$tofu_url/v$version" ;;
+    terraform-provider-*) from_zip "$provider_url/$program/$version" ;;
     kopf) from_pip ;;
     *) die "$program needs micromamba, mamba or conda: install one, or put $program in EARMARK_TEST_BIN" ;;
   esac
+}
+
+# from_zip FOLDER_URL: a release as OpenTofu and Terraform's providers lay it out.
+from_zip() {
+  fetch "$1/${program}_${version}_${os}_$arch.zip" "$1/${program}_${version}_SHA256SUMS"
+  python3 -m zipfile --extract "$file" "$work/unpacked"
+  file=$(echo "$work/unpacked/$program"*)
 }
 
 # A Python program: its libraries go into the cache, and a script starts it from there.
