@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use super::{
-    ApiError, Cluster,
-    verbs::{Select, field_equals},
-};
+use super::{ApiError, Cluster, list::Select, url::field_equals};
 use crate::model::Kind;
 
 impl Cluster {

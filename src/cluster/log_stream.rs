@@ -7,7 +7,7 @@ use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, TryStreamExt};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 
-use super::{ApiError, Cluster, error::with_causes, verbs::url};
+use super::{ApiError, Cluster, error::with_causes, url::url};
 use crate::model::{Kind, Reason};
 
 /// A longer line comes in pieces of this many bytes.

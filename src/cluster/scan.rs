@@ -9,7 +9,10 @@ use std::{
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::{ApiError, Cluster, Gaps, Shape, verbs::Select};
+use super::{
+    ApiError, Cluster, Gaps, Shape,
+    list::{PAGE_SIZE, Select},
+};
 use crate::model::{Failure, Live, ObjectRef, Resource, Stub};
 
 /// For more namespaces than this, one list across all of them is tried first.
@@ -200,7 +203,7 @@ impl Cluster {
         let mut lookups = vec![Ok(None); names.len()];
         let mut next = String::new();
         while names.len() > MOST_GETS && !places.is_empty() {
-            let limit = (names.len() * (1 + CROWD)).min(super::verbs::PAGE_SIZE);
+            let limit = (names.len() * (1 + CROWD)).min(PAGE_SIZE);
             let page = match self
                 .page::<T>(resource, namespace, Select::Labels(selector), limit, &next)
                 .await

@@ -1,79 +1,15 @@
-//! Get, list and write any kind. A namespace is ignored for a cluster-scoped kind, and an empty
-//! one lists a namespaced kind across all namespaces.
+//! Get and write one object of any kind. A namespace is ignored for a cluster-scoped kind.
 
 use http::Method;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{ApiError, Cluster, Reply, transport::Call};
-use crate::model::{ObjectExt, Packed, Resource, Stub, scrub};
-
-const JSON: &str = "application/json";
-pub(super) const PAGE_SIZE: usize = 500;
-/// A list of everyone's objects starts small, since each may be a megabyte.
-const FIRST_UNSELECTED_PAGE: usize = 100;
-/// Later pages are sized to about this many bytes.
-const PAGE_BYTES: usize = 3 << 20;
-/// How often a list starts again because its `continue` token has expired.
-const RESTARTS: usize = 5;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-
-/// How much of an object to read: all of it ([`Value`]) or its metadata ([`Stub`]).
-pub trait Shape: DeserializeOwned + Clone {
-    const ACCEPT_ONE: &str = JSON;
-    const ACCEPT_LIST: &str = JSON;
-
-    fn own_name(&self) -> &str;
-
-    /// Fills in what a list leaves out of its items.
-    fn complete(&mut self, _resource: &Resource) {}
-
-    /// Notes the values of a Secret, so that no message shows them.
-    fn learn(&self) {}
-}
-
-impl Shape for Value {
-    fn learn(&self) {
-        scrub::learn(self);
-    }
-
-    fn own_name(&self) -> &str {
-        self.name()
-    }
-
-    fn complete(&mut self, resource: &Resource) {
-        self.put(&["apiVersion"], resource.api_version.as_str());
-        self.put(&["kind"], resource.kind.kind.as_str());
-    }
-}
-
-impl Shape for Packed {
-    fn learn(&self) {
-        scrub::learn(&self.open());
-    }
-
-    fn own_name(&self) -> &str {
-        self.head().name()
-    }
-
-    fn complete(&mut self, resource: &Resource) {
-        if self.head().text("/kind").is_empty() {
-            self.edit(|object| object.complete(resource));
-        }
-    }
-}
-
-impl Shape for Stub {
-    const ACCEPT_ONE: &str =
-        "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-    const ACCEPT_LIST: &str =
-        "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-
-    fn own_name(&self) -> &str {
-        &self.metadata.name
-    }
-}
+use super::{
+    ApiError, Cluster, Reply, Shape,
+    shape::JSON,
+    transport::Call,
+    url::{field_equals, url},
+};
+use crate::model::{ObjectExt, Resource, scrub};
 
 /// Who writes, and whether for real.
 #[derive(Clone, Copy, Debug)]
@@ -125,42 +61,6 @@ pub enum Propagation {
     Orphan,
 }
 
-/// The selector of a list.
-#[derive(Clone, Copy)]
-pub(super) enum Select<'a> {
-    Labels(&'a str),
-    Fields(&'a str),
-}
-
-#[derive(Deserialize)]
-struct List<T> {
-    items: Option<Vec<T>>,
-    #[serde(default)]
-    metadata: ListMetadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ListMetadata {
-    r#continue: String,
-    remaining_item_count: Option<usize>,
-}
-
-pub(super) struct Page<T> {
-    pub items: Vec<T>,
-    /// Empty on the last page.
-    pub next: String,
-    remaining: Option<usize>,
-    bytes: usize,
-}
-
-impl<T> Page<T> {
-    /// How many objects follow. The server does not count those of a selector.
-    pub fn remaining(&self) -> Option<usize> {
-        self.remaining.or(self.next.is_empty().then_some(0))
-    }
-}
-
 impl Cluster {
     /// Reads any path, such as `/version`.
     pub async fn get_path(&self, path: String, accept: &str) -> Result<Reply, ApiError> {
@@ -199,95 +99,6 @@ impl Cluster {
             Err(error) if error.is_not_found() => Ok(None),
             reply => reply.map(Some),
         }
-    }
-
-    /// Every object that matches a label selector, which may be empty.
-    pub async fn list<T: Shape>(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        selector: &str,
-    ) -> Result<Vec<T>, ApiError> {
-        self.list_mapped(resource, namespace, selector, Some).await
-    }
-
-    /// Like [`Self::list`], holding only what `keep` returns from each page. If the list has to start
-    /// again, `keep` sees objects twice, and what it returned the first time is dropped.
-    pub async fn list_mapped<T: Shape, U>(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        selector: &str,
-        keep: impl FnMut(T) -> Option<U>,
-    ) -> Result<Vec<U>, ApiError> {
-        self.list_pages(resource, namespace, Select::Labels(selector), keep)
-            .await
-    }
-
-    pub(super) async fn list_pages<T: Shape, U>(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        selector: Select<'_>,
-        mut keep: impl FnMut(T) -> Option<U>,
-    ) -> Result<Vec<U>, ApiError> {
-        let mut kept = Vec::new();
-        let mut next = String::new();
-        let mut restarts = 0;
-        let mut limit = match selector {
-            Select::Labels("") => FIRST_UNSELECTED_PAGE,
-            _ => PAGE_SIZE,
-        };
-        loop {
-            let page = match self.page(resource, namespace, selector, limit, &next).await {
-                Err(error) if error.is_expired() && restarts < RESTARTS => {
-                    kept.clear();
-                    next.clear();
-                    restarts += 1;
-                    continue;
-                }
-                page => page?,
-            };
-            limit = (PAGE_BYTES * page.items.len() / page.bytes.max(1)).clamp(10, PAGE_SIZE);
-            kept.extend(page.items.into_iter().filter_map(&mut keep));
-            next = page.next;
-            if next.is_empty() {
-                return Ok(kept);
-            }
-        }
-    }
-
-    pub(super) async fn page<T: Shape>(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        selector: Select<'_>,
-        limit: usize,
-        next: &str,
-    ) -> Result<Page<T>, ApiError> {
-        let limit = limit.to_string();
-        let query = [
-            ("limit", &*limit),
-            match selector {
-                Select::Labels(text) => ("labelSelector", text),
-                Select::Fields(text) => ("fieldSelector", text),
-            },
-            ("continue", next),
-        ];
-        let path = url(resource, namespace, None, &query);
-        let reply = self.get_path(path, T::ACCEPT_LIST).await?;
-        let list: List<T> = reply.parse()?;
-        let mut items = list.items.unwrap_or_default();
-        items.iter_mut().for_each(|item| item.complete(resource));
-        if resource.kind.is_secret() {
-            items.iter().for_each(T::learn);
-        }
-        Ok(Page {
-            items,
-            next: list.metadata.r#continue,
-            remaining: list.metadata.remaining_item_count,
-            bytes: reply.body.len(),
-        })
     }
 
     /// The states that one object went through after `resource_version`, oldest first. The last
@@ -464,68 +275,4 @@ fn as_json_and_yaml(content: &Value) -> String {
         }
     }
     escaped
-}
-
-/// One term of a field selector, in which `value` stays text.
-pub(super) fn field_equals(field: &str, value: &str) -> String {
-    let value = value
-        .replace('\\', r"\\")
-        .replace(',', r"\,")
-        .replace('=', r"\=");
-    format!("{field}={value}")
-}
-
-/// Parameters with an empty value are left out.
-pub(super) fn url(
-    resource: &Resource,
-    namespace: &str,
-    name: Option<&str>,
-    query: &[(&str, &str)],
-) -> String {
-    let mut segments = vec![if resource.kind.group.is_empty() {
-        "api"
-    } else {
-        "apis"
-    }];
-    segments.extend(resource.api_version.splitn(2, '/'));
-    if resource.namespaced && !namespace.is_empty() {
-        segments.extend(["namespaces", namespace]);
-    }
-    segments.push(&resource.plural);
-    segments.extend(name);
-    let mut url = String::new();
-    for segment in segments {
-        url.push('/');
-        url.extend(utf8_percent_encode(segment, ESCAPED));
-    }
-    let mut separator = '?';
-    for (key, value) in query.iter().filter(|(_, value)| !value.is_empty()) {
-        url.push(std::mem::replace(&mut separator, '&'));
-        url.extend([key, "="]);
-        url.extend(utf8_percent_encode(value, ESCAPED));
-    }
-    url
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_and_selectors_stay_text_in_a_url() {
-        let roles = Resource::new("rbac.authorization.k8s.io/v1", "Role", "roles", true);
-        assert_eq!(
-            url(
-                &roles,
-                "a",
-                Some("x:y/../z?w#"),
-                &[("labelSelector", "k=v&x"), ("continue", ""), ("limit", "5")]
-            ),
-            "/apis/rbac.authorization.k8s.io/v1/namespaces/a/roles/x%3Ay%2F..%2Fz%3Fw%23?labelSelector=k%3Dv%26x&limit=5"
-        );
-        assert_eq!(
-            url(&Resource::namespaces(), "ignored", None, &[]),
-            "/api/v1/namespaces"
-        );
-    }
 }
