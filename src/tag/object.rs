@@ -4,10 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Map, Text, helm_storage, json};
-use crate::model::{
-    links::Linked,
-    marks::{self, Marks},
-};
+use crate::model::{links::Linked, marks::Marks};
 
 /// The parts of an object that the decision reads, borrowed from its JSON.
 #[derive(Debug, Default, Deserialize)]
@@ -39,7 +36,24 @@ pub(super) struct Metadata<'a> {
     #[serde(borrow)]
     owner_references: Option<Vec<OwnerReference<'a>>>,
     #[serde(borrow)]
-    managed_fields: Option<&'a RawValue>,
+    managed_fields: Option<Vec<Writer<'a>>>,
+}
+
+/// An entry of `managedFields`. Its fields are half of an object's text, and are passed over once.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub(super) struct Writer<'a> {
+    manager: Option<Text<'a>>,
+    subresource: Option<Text<'a>>,
+    pub api_version: Option<Text<'a>>,
+}
+
+impl Writer<'_> {
+    /// `None` if it wrote a subresource.
+    pub fn manager(&self) -> Option<&str> {
+        let is_main = self.subresource.as_deref().is_none_or(str::is_empty);
+        self.manager.as_deref().filter(|_| is_main)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -80,9 +94,9 @@ impl<'a> Object<'a> {
         self.metadata.as_ref()?.annotations.as_ref()?.text(key)
     }
 
-    pub(super) fn managed_fields(&self) -> Vec<&'a RawValue> {
-        let entries = self.metadata.as_ref().and_then(|own| own.managed_fields);
-        entries.map(json::items).unwrap_or_default()
+    pub(super) fn managed_fields(&self) -> &[Writer<'a>] {
+        let metadata = self.metadata.as_ref();
+        (metadata.and_then(|own| own.managed_fields.as_deref())).unwrap_or_default()
     }
 
     pub fn controller(&self) -> Option<&OwnerReference<'a>> {
@@ -126,11 +140,8 @@ impl Marks for Object<'_> {
         entries.map(|(key, _)| key)
     }
 
-    fn managers(&self) -> Vec<String> {
-        self.managed_fields()
-            .into_iter()
-            .filter_map(marks::manager_of)
-            .collect()
+    fn managers(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        (self.managed_fields().iter()).filter_map(|entry| entry.manager().map(Cow::from))
     }
 
     fn release_namespace(&self, is_secret: bool) -> Option<String> {

@@ -2,20 +2,18 @@
 //! new label into a pod template. Operators copy annotations too, but never `managedFields`, so the
 //! ID is kept there, in the name of a field manager.
 
+use std::borrow::Cow;
+
 use json_patch::PatchOperation;
 use serde_json::{Value, json};
 
-use super::{Map, Object};
-use crate::model::{
-    InstanceId,
-    marks::{Marks, manager_of},
-    names::PENDING_MANAGER_PREFIX,
-};
+use super::Object;
+use crate::model::{InstanceId, marks::Marks, names::PENDING_MANAGER_PREFIX};
 
 /// The ID that the resource's children get. It outranks the resource's label.
 pub fn pending_id(object: &impl Marks) -> Option<InstanceId> {
-    let id_in = |manager: &String| manager.strip_prefix(PENDING_MANAGER_PREFIX)?.parse().ok();
-    object.managers().iter().find_map(id_in)
+    let id_in = |manager: Cow<str>| manager.strip_prefix(PENDING_MANAGER_PREFIX)?.parse().ok();
+    object.managers().find_map(id_in)
 }
 
 /// The entry of `managedFields` that holds it. The API server drops an entry that owns nothing, and
@@ -36,14 +34,14 @@ pub(super) fn set(object: &Object, id: &InstanceId) -> Option<PatchOperation> {
         return None;
     }
     let entries = object.managed_fields();
-    let api_version = Map::of(entries.first()?)?.text("apiVersion")?;
-    let is_pending = |name: String| name.starts_with(PENDING_MANAGER_PREFIX);
-    let held = (entries.iter()).position(|entry| manager_of(entry).is_some_and(is_pending));
+    let api_version = entries.first()?.api_version.as_deref()?;
+    let is_pending = |name: &str| name.starts_with(PENDING_MANAGER_PREFIX);
+    let held = (entries.iter()).position(|entry| entry.manager().is_some_and(is_pending));
     let (op, place) = match held {
         Some(index) => ("replace", index.to_string()),
         None => ("add", "-".to_owned()),
     };
     let path = format!("/metadata/managedFields/{place}");
-    let value = pending_entry(id, &api_version);
+    let value = pending_entry(id, api_version);
     serde_json::from_value(json!({"op": op, "path": path, "value": value})).ok()
 }

@@ -4,11 +4,14 @@
 //! evidence first. The webhook, its conditions and every command that attributes use this table.
 //! A new deployer is a row in `SHIPPED` and a sample in the tests.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+mod custom;
+mod read;
 
-use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 
-use super::{InstanceId, Metadata, Settings, check_label_key, check_namespace, hex_digest};
+pub use custom::CustomMark;
+
+use super::{InstanceId, ManagedFieldsEntry, Metadata, Settings};
 
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -28,7 +31,7 @@ pub trait Marks {
     fn annotation(&self, key: &str) -> Option<Cow<'_, str>>;
     fn label_keys(&self) -> impl Iterator<Item = &str>;
     /// The field managers that wrote the object itself, and no subresource.
-    fn managers(&self) -> Vec<String>;
+    fn managers(&self) -> impl Iterator<Item = Cow<'_, str>>;
 
     /// For Helm's storage, if the body is at hand: the namespace that the release installs into.
     fn release_namespace(&self, _is_secret: bool) -> Option<String> {
@@ -285,12 +288,12 @@ pub fn is_clone(object: &impl Marks) -> bool {
 
 /// Terraform and OpenTofu leave no mark, and take a label that they did not write for drift.
 pub fn is_terraforms(object: &impl Marks) -> bool {
-    let is_its = |manager: &String| {
+    let is_its = |manager: Cow<str>| {
         TERRAFORM_MANAGERS
             .iter()
             .any(|own| manager.starts_with(own))
     };
-    object.managers().iter().any(is_its)
+    object.managers().any(is_its)
 }
 
 /// Whether this is the Secret or ConfigMap that holds one revision of a Helm release.
@@ -312,23 +315,6 @@ fn marked_id(text: String) -> Option<InstanceId> {
 impl Application {
     pub fn counts(&self) -> bool {
         self.id.is_some() && self.evidence != Evidence::Copy
-    }
-}
-
-impl Key<'_> {
-    fn read<'o>(self, object: &'o impl Marks) -> Option<Cow<'o, str>> {
-        match self {
-            Self::Label(key) => object.label(key),
-            Self::Annotation(key) => object.annotation(key),
-            // With several, the object is shared, as a CRD is by two operators.
-            Self::LabelPrefix(prefix) => {
-                let mut rests = object
-                    .label_keys()
-                    .filter_map(|key| key.strip_prefix(prefix));
-                let first = rests.next()?;
-                rests.next().is_none().then_some(first.into())
-            }
-        }
     }
 }
 
@@ -357,175 +343,6 @@ impl<'a> Mark<'a> {
         };
         [self.key].into_iter().chain(other).collect()
     }
-
-    fn read(&self, kind: (&str, &str), own: &str, object: &impl Marks) -> Option<Application> {
-        let text = self.key.read(object);
-        let text = text.filter(|text| self.value.is_none_or(|value| text == value))?;
-        let named = |name: &str, namespace: &str, id| Application {
-            tool: self.tool,
-            rank: self.rank,
-            name: name.to_owned(),
-            is_opaque: false,
-            namespace: namespace.to_owned(),
-            id,
-            evidence: Evidence::Unproven,
-        };
-        let qualified =
-            |name: &str, namespace: &str| named(name, namespace, qualified_id(name, namespace));
-        Some(match self.form {
-            Form::WithNamespace(key) => qualified(&text, &key.read(object)?),
-            Form::NameOnly(key) => named(&text, &key.read(object)?, None),
-            Form::InOwnNamespace(key) => {
-                let name = key.read(object)?;
-                let id = qualified_id(&name, own).filter(|_| !own.is_empty());
-                named(&name, own, id)
-            }
-            Form::Unique => named(&text, "", marked_id(text.to_string())),
-            Form::Opaque(prefix) => Application {
-                is_opaque: true,
-                evidence: if self.tool == KAPP {
-                    kapp_evidence(kind, own, object)
-                } else {
-                    Evidence::Unproven
-                },
-                ..named(&text, "", marked_id(format!("{prefix}{text}")))
-            },
-            Form::Dotted => {
-                let (name, namespace) = text.rsplit_once('.').unwrap_or((&text, ""));
-                named(name, namespace, marked_id(text.to_string()))
-            }
-            Form::Itself(tooling) => {
-                (object.annotation(tooling)).filter(|text| text.starts_with(self.tool.name))?;
-                if own.is_empty() {
-                    named(object.name(), "", marked_id(object.name().to_owned()))
-                } else {
-                    qualified(object.name(), own)
-                }
-            }
-            Form::HelmStorage => {
-                let name = object
-                    .label("name")
-                    .filter(|_| is_helm_storage(kind, object))?;
-                let target = object.release_namespace(kind.1 == "Secret");
-                qualified(&name, target.as_deref().unwrap_or(own))
-            }
-            Form::Tracking(installation) => {
-                let (name, destination, evidence) = read_tracking(&text, kind, own, object)?;
-                let id = match installation {
-                    None => marked_id(name.to_owned()),
-                    Some(key) => qualified_id(name, &installation_suffix(&object.annotation(key)?)),
-                };
-                Application {
-                    evidence,
-                    ..named(name, destination, id)
-                }
-            }
-        })
-    }
-}
-
-/// The text reads `APPLICATION:GROUP/KIND:NAMESPACE/NAME`. A generated name is empty in it, and a
-/// cluster-scoped object has the Application's destination for a namespace.
-fn read_tracking<'t>(
-    text: &'t str,
-    kind: (&str, &str),
-    own: &str,
-    object: &impl Marks,
-) -> Option<(&'t str, &'t str, Evidence)> {
-    let (application, rest) = text.split_once(':')?;
-    let (tracked_kind, place) = rest.split_once(':')?;
-    let (namespace, name) = place.split_once('/')?;
-    let is_own = tracked_kind.split_once('/')? == kind
-        && (own.is_empty() || namespace == own)
-        && (name.is_empty() || name == object.name());
-    Some((application, namespace, evidence(is_own)))
-}
-
-/// An installation ID is free text, and often a URL.
-fn installation_suffix(text: &str) -> String {
-    match check_namespace(text) {
-        Ok(()) => text.to_owned(),
-        Err(_) => hex_digest(text.as_bytes(), 10),
-    }
-}
-
-/// kapp's identity reads `v1;NAMESPACE/GROUP/KIND/NAME;APIVERSION`.
-fn kapp_evidence(kind: (&str, &str), own: &str, object: &impl Marks) -> Evidence {
-    let Some(identity) = object.annotation(KAPP_IDENTITY) else {
-        return Evidence::Unproven;
-    };
-    let place = format!("{own}/{}/{}/{}", kind.0, kind.1, object.name());
-    evidence(identity.split(';').nth(1) == Some(&place))
-}
-
-fn evidence(is_own: bool) -> Evidence {
-    if is_own {
-        Evidence::Own
-    } else {
-        Evidence::Copy
-    }
-}
-
-/// A row from the settings: `KEY`, or `KEY+KEY`. The first key holds the application's name. The
-/// second holds its namespace, which is otherwise the object's own. A key is a label's, or with
-/// `annotation:` before it an annotation's.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct CustomMark(String);
-
-impl CustomMark {
-    fn row(&self) -> Mark<'_> {
-        let key = |text| match str::strip_prefix(text, "annotation:") {
-            Some(key) => Key::Annotation(key),
-            None => Key::Label(text),
-        };
-        let (name, form) = match self.0.split_once('+') {
-            Some((name, namespace)) => (key(name), Form::WithNamespace(key(namespace))),
-            None => (key(&self.0), Form::InOwnNamespace(key(&self.0))),
-        };
-        row(CUSTOM, Rank::BelowLabel, name, form)
-    }
-}
-
-impl FromStr for CustomMark {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mark = Self(text.to_owned());
-        for Key::Label(key) | Key::Annotation(key) | Key::LabelPrefix(key) in mark.row().keys() {
-            check_label_key(key).map_err(|cause| {
-                format!("{text:?} is not a mark: {cause}. Write NAME_KEY or NAME_KEY+NAMESPACE_KEY, as in example.com/app+annotation:example.com/namespace")
-            })?;
-        }
-        Ok(mark)
-    }
-}
-
-impl TryFrom<String> for CustomMark {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<CustomMark> for String {
-    fn from(mark: CustomMark) -> Self {
-        mark.0
-    }
-}
-
-impl fmt::Display for CustomMark {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-/// The manager of one entry of `managedFields`, unless it wrote a subresource.
-pub fn manager_of(entry: &serde_json::value::RawValue) -> Option<String> {
-    let entry = super::ManagedFieldsEntry::parse(entry)?;
-    let is_main = entry.subresource.is_empty() && !entry.manager.is_empty();
-    is_main.then(|| entry.manager.into_owned())
 }
 
 impl Marks for Metadata {
@@ -545,9 +362,11 @@ impl Marks for Metadata {
         self.labels.keys().map(String::as_str)
     }
 
-    fn managers(&self) -> Vec<String> {
+    fn managers(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let entries = self.managed_fields.iter();
-        entries.filter_map(|entry| manager_of(entry)).collect()
+        (entries.filter_map(|entry| ManagedFieldsEntry::parse(entry)))
+            .filter(|entry| entry.subresource.is_empty())
+            .map(|entry| entry.manager)
     }
 }
 

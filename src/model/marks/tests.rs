@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::model::hex_digest;
 
 const KIND: (&str, &str) = ("", "ConfigMap");
 
