@@ -3,14 +3,14 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 
 use super::sources::{self, Source};
 use crate::{
     bundle::Reader,
     model::{
-        Failure, Manifest, Metadata, Packed,
+        Failure, Manifest, Metadata, ObjectExt, ObjectKey, Packed,
         revision::{ChartInfo, Release, Values},
     },
     tag,
@@ -29,14 +29,15 @@ pub struct HelmRevision {
     pub manifests: Vec<Manifest<Packed>>,
 }
 
+/// `V` holds values, or skips them.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct ReleaseJson {
+pub(super) struct ReleaseJson<V: Default = Value> {
     version: u64,
     namespace: String,
     info: Info,
-    chart: ChartJson,
-    config: Option<Map<String, Value>>,
+    chart: ChartJson<V>,
+    config: V,
     manifest: String,
     hooks: Option<Vec<Hook>>,
 }
@@ -52,9 +53,9 @@ struct Info {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ChartJson {
+struct ChartJson<V: Default> {
     metadata: ChartMetadata,
-    values: Value,
+    values: V,
     files: Option<Vec<File>>,
 }
 
@@ -81,7 +82,7 @@ struct Hook {
     manifest: String,
 }
 
-impl ReleaseJson {
+impl<V: Default> ReleaseJson<V> {
     /// The manifests, and then the hooks.
     pub fn sources(&self) -> Vec<Source<'_>> {
         let mut sources = sources::split(&self.manifest);
@@ -126,11 +127,17 @@ impl ReleaseJson {
             digest: String::new(),
         }
     }
+}
 
+impl ReleaseJson {
     pub fn into_release(self) -> Release {
+        let given = match self.config {
+            Value::Object(given) => given,
+            _ => Default::default(),
+        };
         Release {
             values: Some(Values {
-                given: self.config.unwrap_or_default(),
+                given,
                 defaults: self.chart.values,
             }),
             notes: self.info.notes,
@@ -174,6 +181,22 @@ impl HelmRevision {
             },
         })
     }
+}
+
+/// The namespace that a stored revision installs into, and its manifests, hooks and CRDs as they name
+/// themselves. What Helm could not have applied either names nothing.
+pub fn listed_objects(stored: &str, is_secret: bool) -> Option<(String, Vec<ObjectKey>)> {
+    let json: ReleaseJson<IgnoredAny> = tag::decode_release(stored, is_secret)?;
+    let mut reader = Reader::default();
+    for source in json.sources() {
+        source.read_into(&mut reader);
+    }
+    for (path, text) in json.crd_files() {
+        reader.read(&path, text.as_bytes());
+    }
+    let (manifests, _) = reader.finish_packed();
+    let keys = (manifests.iter()).map(|own| own.object.head().reference().key());
+    Some((json.namespace, keys.collect()))
 }
 
 pub(super) fn number(secret: &Metadata) -> u64 {

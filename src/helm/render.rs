@@ -1,4 +1,4 @@
-//! Running the user's `helm`, and reading what it rendered.
+//! Rendering a chart with the user's `helm`.
 //!
 //! Helm makes a dry run of an install or an upgrade, with its storage in memory and the last release
 //! on its stdin. So it counts the revision, reuses values and looks objects up as it always does, and
@@ -8,33 +8,25 @@
 use std::{fs, io, path::Path};
 
 use serde_json::{Value, json};
-use tokio::process::Command;
 
 use super::{
-    Capabilities, Chart, Target,
+    Capabilities, Chart, Rendered, Target,
     chart::STDIN,
+    command::{HOW_TO_GET, helm, run},
     pipes,
-    program::{self, Printed},
+    program::Printed,
     release::ReleaseJson,
     sources::{self, Source},
-    variables,
 };
 use crate::{
-    bundle::{Reader, to_yaml},
+    bundle::to_yaml,
     cluster::Connection,
     model::{
-        Failure, Manifest, Packed,
+        Failure,
         revision::{ChartInfo, Release},
-        scrub::MASK,
     },
     private_folder::PrivateFolder,
 };
-
-const HOW_TO_GET: &str = "see https://helm.sh/docs/intro/install/";
-/// The first with `--dry-run=server`.
-const OLDEST: (u32, u32) = (3, 13);
-/// What Helm says of any chart with `crds/`, which the applier sees to.
-const NOISE: &str = "contains CRDs. Rendering may fail";
 
 /// The user's Helm, ready to render one chart.
 pub struct Helm {
@@ -45,49 +37,6 @@ pub struct Helm {
     digest: String,
     /// For a pulled chart and for piped values. Only the user can read it.
     _folder: Option<PrivateFolder>,
-}
-
-#[derive(Default)]
-pub struct Rendered {
-    pub manifests: Vec<Manifest<Packed>>,
-    /// How many of the first manifests come from `crds/`.
-    pub crd_count: usize,
-    pub problems: Vec<Failure>,
-    pub warnings: Vec<String>,
-    pub chart: ChartInfo,
-    pub release: Option<Release>,
-}
-
-impl Rendered {
-    pub(super) fn of(reader: Reader, mut warnings: Vec<String>) -> Self {
-        warnings.extend_from_slice(reader.warnings());
-        let (manifests, problems) = reader.finish_packed();
-        Self {
-            manifests,
-            problems,
-            warnings,
-            ..Self::default()
-        }
-    }
-
-    fn of_chart(crds: &[Source], templates: &[Source], said: &[String]) -> Self {
-        let read = |sources: &[Source]| {
-            let mut reader = Reader::default();
-            sources
-                .iter()
-                .for_each(|source| source.read_into(&mut reader));
-            Self::of(reader, Vec::new())
-        };
-        let (mut all, templates) = (read(crds), read(templates));
-        all.crd_count = all.manifests.len();
-        all.manifests.extend(templates.manifests);
-        all.problems.extend(templates.problems);
-        all.warnings.extend(templates.warnings);
-        let said = said.iter().filter(|line| !line.contains(NOISE));
-        all.warnings
-            .extend(said.map(|line| format!("helm: {line}")));
-        all
-    }
 }
 
 impl Helm {
@@ -238,79 +187,8 @@ async fn pull(chart: &Chart, folder: &Path) -> Result<(String, String), Failure>
     Ok((archive, digest.unwrap_or_default().to_owned()))
 }
 
-fn helm(words: &[String]) -> Command {
-    let mut command = Command::new("helm");
-    for name in variables::ALL {
-        command.env_remove(name);
-    }
-    command
-        .env("HELM_DRIVER", "memory")
-        .env("HELM_MEMORY_DRIVER_DATA", "/dev/null");
-    command.args(words);
-    command
-}
-
-async fn run(command: &mut Command, input: Option<&str>) -> Result<Printed, Failure> {
-    match program::run(command, input).await {
-        Ok(Some(printed)) => Ok(printed),
-        Ok(None) => Err(Failure::bad_input(format!(
-            "--chart needs helm, which is not on the PATH. To install Helm, {HOW_TO_GET}"
-        ))),
-        Err(mut failure) => {
-            failure.message = Vec::from_iter(failure.message.lines().map(without_value)).join("\n");
-            Err(too_old().await.unwrap_or(failure))
-        }
-    }
-}
-
-/// A fault against the chart's schema quotes the value, which may be a password.
-fn without_value(line: &str) -> String {
-    let masked = || {
-        let (place, rest) = line
-            .split_once("': '")
-            .filter(|(place, _)| place.contains("at '/"))?;
-        let causes = ["' does not match ", "' is not valid "];
-        let end = causes.iter().find_map(|cause| rest.rfind(cause))?;
-        Some(format!("{place}': '{MASK}{}", &rest[end..]))
-    };
-    masked().unwrap_or_else(|| line.to_owned())
-}
-
-/// Asked only after a failure, since it takes as long as a render.
-async fn too_old() -> Option<Failure> {
-    let mut command = Command::new("helm");
-    let printed = program::run(command.args(["version", "--short"]), None)
-        .await
-        .ok()??;
-    let text = String::from_utf8_lossy(&printed.stdout);
-    let (major, minor) = OLDEST;
-    let cause = format!(
-        "--chart needs Helm {major}.{minor} or later, and this is {:?}: {HOW_TO_GET}",
-        text.trim()
-    );
-    (version(&text) < Some(OLDEST)).then(|| Failure::bad_input(cause))
-}
-
 fn no_room(error: io::Error) -> Failure {
     Failure::bad_input(format!(
-        "cannot use a temporary folder for the chart: {error}. Check TMPDIR"
+        "cannot use a temporary directory for the chart: {error}. Check TMPDIR"
     ))
-}
-
-/// The major and minor number of a text such as `v3.19.0+g3d8990f`.
-fn version(text: &str) -> Option<(u32, u32)> {
-    let mut numbers = text.trim().trim_start_matches('v').split(['.', '+', '-']);
-    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_version_is_read_from_its_start() {
-        assert_eq!(version("v3.19.0+g3d8990f\n"), Some((3, 19)));
-        assert_eq!(version("v4.2+unreleased"), Some((4, 2)));
-        assert_eq!(version("Client: v2.17.0"), None);
-    }
 }

@@ -3,22 +3,19 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{StreamExt, stream};
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{Census, Node};
 use crate::{
-    bundle::Reader,
     cluster::Shape,
+    helm,
     inspect::releases::{Releases, release_of},
     model::{
-        InstanceId, Kind, Live, ObjectExt, ObjectKey, Settings,
+        InstanceId, Kind, Live, ObjectKey, Settings,
         marks::{self, HELM_HOOK, Rank},
     },
     relabel::{Modes, Site, steps::Hold},
-    tag,
 };
 
 /// Each may be a megabyte.
@@ -48,36 +45,6 @@ impl Shape for Storage {
     fn own_name(&self) -> &str {
         ""
     }
-}
-
-/// The parts of a stored revision that name objects.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Revision {
-    namespace: String,
-    manifest: String,
-    hooks: Option<Vec<Hook>>,
-    chart: Chart,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Hook {
-    manifest: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Chart {
-    files: Option<Vec<File>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct File {
-    name: String,
-    /// In base64.
-    data: Option<String>,
 }
 
 /// A release and all that it lists. `None` if it could not be read.
@@ -231,41 +198,21 @@ async fn read(site: &Site<'_>, name: &str, revisions: &[Live]) -> Contents {
             (site.cluster).get::<Storage>(&revision.resource, &place.namespace, &place.name);
         let stored = stored.await.ok()??;
         let is_secret = revision.kind() == Kind::Secret;
-        let revision: Revision = tag::decode_release(&stored.data.release, is_secret)?;
-        for mut key in revision.objects() {
+        let objects;
+        (home, objects) = helm::listed_objects(&stored.data.release, is_secret)?;
+        for mut key in objects {
             let resource = site.catalog.preferred(&key.kind);
             if resource.is_ok_and(|resource| !resource.namespaced) {
                 key.namespace.clear();
             } else if key.namespace.is_empty() {
-                key.namespace.clone_from(&revision.namespace);
+                key.namespace.clone_from(&home);
             }
             keys.insert(key);
         }
-        home = revision.namespace;
     }
     let release = Release {
         id: marks::qualified_id(name, &home)?,
         namespace: home,
     };
     Some((release, keys))
-}
-
-impl Revision {
-    /// Its manifests, hooks and CRDs. Helm does not store the CRDs of a chart's dependencies.
-    fn objects(&self) -> Vec<ObjectKey> {
-        let mut reader = Reader::default();
-        reader.read("manifest", self.manifest.as_bytes());
-        for hook in self.hooks.iter().flatten() {
-            reader.read("hook", hook.manifest.as_bytes());
-        }
-        let files = self.chart.files.iter().flatten();
-        for file in files.filter(|file| file.name.starts_with("crds/")) {
-            let text = BASE64_STANDARD.decode(file.data.as_deref().unwrap_or_default());
-            reader.read(&file.name, &text.unwrap_or_default());
-        }
-        // What Helm could not have applied either, such as a README among the CRDs, names nothing.
-        let (manifests, _) = reader.finish_packed();
-        let key = |object: &Value| object.reference().key();
-        manifests.iter().map(|own| key(own.object.head())).collect()
-    }
 }
