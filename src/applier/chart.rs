@@ -4,21 +4,14 @@
 use serde_json::Value;
 
 use crate::{
-    applier::{
-        context::Context,
-        helm_release::{self, HelmRelease},
-        read::revisions,
-    },
+    applier::{context::Context, read::revisions::History},
     bundle::{Pairs, Reader},
-    helm::{Capabilities, Helm, Rendered, Target, check_release_name},
-    model::{Failure, ObjectExt, Resource, record::Record, revision::Values, some_of},
+    helm::{Capabilities, Helm, Rendered, Storage, Target, check_release_name},
+    model::{Failure, ObjectExt, Resource, revision::Values, some_of},
     plan::{
         bundle::{Bundle, Input},
         options::Options,
-        record::{
-            helm_import,
-            values::{self, Last},
-        },
+        record::values::{self, Last},
         write::manifest,
     },
 };
@@ -28,15 +21,12 @@ pub async fn bundle(
     context: &Context<'_>,
     helm: &Helm,
     pairs: &Pairs,
-    record: Option<&Record>,
-    takeover: Option<&HelmRelease>,
+    history: &mut History,
+    is_takeover: bool,
     options: &mut Options,
 ) -> Result<Bundle, Failure> {
-    let mut record = record.cloned().unwrap_or_else(|| context.new_record());
-    let imported = takeover.map_or(&[][..], |takeover| &takeover.revisions);
-    if let Some(takeover) = takeover {
-        helm_import::enter_revisions(&mut record, &takeover.name, imported);
-    }
+    let record = &history.record;
+    let (is_upgrade, revision) = (record.installed, record.next_revision());
     let release = (options.release.clone().or(record.release.clone()))
         .unwrap_or_else(|| context.id.to_string());
     check_release_name(&release)
@@ -45,20 +35,20 @@ pub async fn bundle(
         let target = Target {
             release: &release,
             namespace: &context.namespace,
-            is_upgrade: record.installed,
-            revision: record.next_revision(),
+            is_upgrade,
+            revision,
             reused,
         };
         context
             .unless_stopped(render(context, helm, &target, pairs))
             .await
     };
-    let read_last = revisions::last_values(context, &record, imported);
+    let read_last = history.last_values(context);
     let builds_on_the_last = helm.chart.request().builds_on_the_last();
     let (mut input, last);
     if builds_on_the_last {
         last = match read_last.await? {
-            Last::Nothing if options.adopt => helm_release::values(context, &release).await?,
+            Last::Nothing if options.adopt => helms_values(context, &release).await?,
             last => last,
         };
         input = render(last.stored()).await?;
@@ -66,8 +56,9 @@ pub async fn bundle(
         (input, last) = futures::try_join!(render(None), read_last)?;
     }
 
+    let record = &history.record;
     // Helm accepts a chart that renders nothing, and that does no harm while there is nothing to prune.
-    if takeover.is_some()
+    if is_takeover
         || record
             .inventory
             .iter()
@@ -78,13 +69,31 @@ pub async fn bundle(
     let lacks_values = builds_on_the_last && last == Last::Unknown;
     input.marks = Some(release.clone());
     if lacks_values {
-        values::leave_unknown(&mut input, &record);
+        values::leave_unknown(&mut input, record);
     }
     options.release = Some(release);
-    let mut bundle = Bundle::resolve(input, &record, &context.catalog, options);
+    let mut bundle = Bundle::resolve(input, record, &context.catalog, options);
     bundle.lacks_values = lacks_values;
-    bundle.has_new_values = !lacks_values && values::are_new(&bundle, &last, &record);
+    bundle.has_new_values = !lacks_values && values::are_new(&bundle, &last, record);
     Ok(bundle)
+}
+
+/// The values of a release that Helm still has, for a chart that adopts its objects.
+async fn helms_values(context: &Context<'_>, name: &str) -> Result<Last, Failure> {
+    let storage = match Storage::list(&context.cluster, &context.namespace, name).await {
+        Ok(storage) if !storage.is_empty() => storage,
+        Err(failure) if failure.is_outage() => return Err(failure),
+        _ => return Ok(Last::Nothing),
+    };
+    let current = storage
+        .read_current(&context.cluster)
+        .await
+        .unwrap_or_default();
+    let values = current
+        .into_iter()
+        .next()
+        .and_then(|revision| revision.release.values);
+    Ok(values.map_or(Last::Unknown, Last::Stored))
 }
 
 /// With look-ups, unless the chart cannot be rendered before its own CRDs are installed.

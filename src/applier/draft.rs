@@ -10,7 +10,11 @@ use crate::{
         context::Context,
         goal::{Goal, Request},
         helm_release::HelmRelease,
-        read::{crds, revisions, snapshot},
+        read::{
+            crds,
+            revisions::{self, History},
+            snapshot,
+        },
         write::writer::Writer,
     },
     model::{
@@ -27,6 +31,7 @@ use crate::{
         options::Options,
         planner,
         record::{instance::Instance, undo::Undo},
+        remove::kept::Kept,
         snapshot::Snapshot,
     },
     store::record::Stored,
@@ -53,8 +58,9 @@ pub struct Draft {
     pub parts: usize,
     /// The other namespaces with a record of this ID, if a delete looked.
     pub same_id_elsewhere: Vec<String>,
-    /// A person has agreed to this very plan, so no other may take its place.
-    pub is_confirmed: bool,
+    /// If a person was asked about this very plan: what the guards kept in their list, by UID. That
+    /// stays, and no other plan may take this one's place.
+    pub shown: Option<HashMap<String, Kept>>,
 }
 
 impl Draft {
@@ -89,14 +95,19 @@ pub async fn prepare_from(
     stored: Option<Stored>,
 ) -> Result<Draft, Failure> {
     let stored_record = stored.as_ref().map(|stored| &stored.record);
+    let mut history = History::of(
+        stored_record
+            .cloned()
+            .unwrap_or_else(|| context.new_record()),
+    );
     let Request {
         bundle,
         options,
         release,
-    } = goal.request(context, stored_record, options).await?;
-    let mut record = stored_record
-        .cloned()
-        .unwrap_or_else(|| context.new_record());
+    } = goal
+        .request(context, stored_record, &mut history, options)
+        .await?;
+    let mut record = history.record.clone();
     let mut import = None;
     if let Some(release) = &release {
         let planned = release.import(context, &bundle, &record).await?;
@@ -121,12 +132,9 @@ pub async fn prepare_from(
                 context.catalog.clone(),
                 &options
             ),
-            revisions::read_all(
-                context,
-                &instance.record,
-                needed,
-                import.as_ref().map_or(&[], |import| &import.revisions)
-            ),
+            join_all(Vec::from_iter(
+                needed.iter().map(|info| history.read(context, info))
+            )),
             read_for_digest(context, &bundle, &instance, stored_record, &options),
         );
         Ok((snapshot?, revisions, for_digest))
@@ -153,7 +161,7 @@ pub async fn prepare_from(
         version: Stored::version(&stored),
         parts: stored.as_ref().map_or(0, |stored| stored.parts),
         same_id_elsewhere: snapshot.same_id_elsewhere.clone().unwrap_or_default(),
-        is_confirmed: false,
+        shown: None,
     };
     if has_drifted(context, &draft).await {
         snapshot.has_drifted = true;

@@ -5,7 +5,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::{
-    applier::{chart, context::Context, helm_release::HelmRelease, read::revisions},
+    applier::{
+        chart,
+        context::Context,
+        helm_release::HelmRelease,
+        read::revisions::{self, History},
+    },
     bundle::Pairs,
     cluster::Cluster,
     helm::Helm,
@@ -49,10 +54,12 @@ pub struct Request {
 }
 
 impl Goal {
+    /// `history` starts as that of `record`, or of a new one.
     pub async fn request(
         &mut self,
         context: &Context<'_>,
         record: Option<&Record>,
+        history: &mut History,
         options: &Options,
     ) -> Result<Request, Failure> {
         let mut options = Options {
@@ -71,7 +78,7 @@ impl Goal {
             Self::Apply(source, from_helm) => {
                 options.is_stored = false;
                 return source
-                    .request(context, record, from_helm.as_deref(), options)
+                    .request(context, record, history, from_helm.as_deref(), options)
                     .await;
             }
             Self::Undo(undo) => {
@@ -126,6 +133,7 @@ impl Source {
         &mut self,
         context: &Context<'_>,
         record: Option<&Record>,
+        history: &mut History,
         from_helm: Option<&str>,
         mut options: Options,
     ) -> Result<Request, Failure> {
@@ -134,6 +142,9 @@ impl Source {
             Some(name) => HelmRelease::read(context, name, record, &options).await?,
             None => None,
         };
+        if let Some(release) = &release {
+            history.import(&release.name, &release.revisions);
+        }
         let request = match self {
             Self::Resolved(bundle) => Request {
                 bundle: bundle.clone(),
@@ -146,8 +157,14 @@ impl Source {
                 request
             }
             Self::Chart(helm, pairs) => {
-                let bundle =
-                    chart::bundle(context, helm, pairs, record, release.as_ref(), &mut options);
+                let bundle = chart::bundle(
+                    context,
+                    helm,
+                    pairs,
+                    history,
+                    release.is_some(),
+                    &mut options,
+                );
                 Request {
                     bundle: Arc::new(bundle.await?),
                     options,

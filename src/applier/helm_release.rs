@@ -1,23 +1,19 @@
-//! The requests of `--from-helm`: reading the release, marking its objects, and retiring it. Each can
-//! be repeated, so a run that was killed is finished by the next.
+//! The requests of `--from-helm`: reading the release, and retiring it. Each can be repeated,
+//! so a run that was killed is finished by the next.
 
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
 };
 
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use serde_json::json;
 
 use crate::{
     applier::{context::Context, descendants, read::lookup},
-    cluster::{MAX_IN_FLIGHT, Patch, Write},
     helm::{HelmRevision, RETIRED_BY, Storage, check_release_name},
     model::{
-        Failure, Live, ObjectExt, ObjectKey, Reason, Stub,
-        names::{MOVE_MANAGER, RECORD_ANNOTATION},
-        record::{Entry, Outcome, Record},
+        Failure, Live, ObjectKey, Reason, Stub,
+        record::{Outcome, Record},
         revision::{Revision, RevisionInfo},
         some_of,
     },
@@ -29,14 +25,9 @@ use crate::{
             helm_import::{self, HelmImport},
             history,
             instance::Instance,
-            values::Last,
         },
     },
-    tag,
 };
-
-/// Controllers write status all the time, and each such write is a conflict.
-const MOST_ATTEMPTS: usize = 10;
 
 /// A release that Helm still has.
 pub struct HelmRelease {
@@ -246,24 +237,6 @@ fn convert(
     )
 }
 
-/// The values of a release that Helm still has, for a chart that adopts its objects.
-pub async fn values(context: &Context<'_>, name: &str) -> Result<Last, Failure> {
-    let storage = match Storage::list(&context.cluster, &context.namespace, name).await {
-        Ok(storage) if !storage.is_empty() => storage,
-        Err(failure) if failure.is_outage() => return Err(failure),
-        _ => return Ok(Last::Nothing),
-    };
-    let current = storage
-        .read_current(&context.cluster)
-        .await
-        .unwrap_or_default();
-    let values = current
-        .into_iter()
-        .next()
-        .and_then(|revision| revision.release.values);
-    Ok(values.map_or(Last::Unknown, Last::Stored))
-}
-
 /// After a delete: Helm cannot use the release's name while its retired Secrets exist.
 pub async fn name_retired_secrets(context: &Context<'_>, record: &Record) {
     let (id, namespace) = (&record.instance, &record.namespace);
@@ -284,53 +257,4 @@ pub async fn name_retired_secrets(context: &Context<'_>, record: &Record) {
             "left the retired Secrets of the Helm release {release}, which keep Helm from installing that name: {names}. `kubectl delete secret -n {namespace} -l {RETIRED_BY}={id}` removes them"
         ));
     }
-}
-
-/// Makes the release's objects name the record. Only their metadata changes.
-pub async fn mark_all(
-    context: &Context<'_>,
-    import: &HelmImport,
-    record: &Record,
-) -> Result<(), Failure> {
-    let mut marks = Vec::new();
-    for entry in &import.entries {
-        marks.push(mark(context, import, record, entry));
-    }
-    let marks: Vec<_> = stream::iter(marks).buffered(MAX_IN_FLIGHT).collect().await;
-    Failure::together(marks.into_iter().filter_map(Result::err).collect())
-}
-
-/// Gives an object the record's address and the ID, unless it has gone or changed hands.
-async fn mark(
-    context: &Context<'_>,
-    import: &HelmImport,
-    record: &Record,
-    Entry { object, uid, .. }: &Entry,
-) -> Result<(), Failure> {
-    let (cluster, resource) = (&context.cluster, context.catalog.describe(object));
-    let mut patch = json!({"metadata": {"annotations": {RECORD_ANNOTATION: record.address()}}});
-    if tag::is_taggable(&resource.kind, &context.settings) {
-        let path = ["metadata", "labels", &record.label_key];
-        patch.put(&path, context.id.as_str());
-    }
-    for _ in 0..MOST_ATTEMPTS {
-        let live = lookup::get::<Stub>(cluster, &resource, object).await;
-        let live = live.map_err(|failure| failure.about(object))?;
-        let is_as_planned =
-            |live: &Live| live.uid() == uid && import.is_free(&live.metadata, record);
-        let Some(Live { metadata, .. }) = live.filter(is_as_planned) else {
-            return Ok(());
-        };
-        patch.put(&["metadata", "resourceVersion"], metadata.resource_version);
-        let (patch, write) = (Patch::Merge(&patch), Write::by(MOVE_MANAGER));
-        let patched =
-            cluster.patch::<Stub>(&resource, &object.namespace, &object.name, patch, write);
-        match patched.await {
-            Ok(_) => return Ok(()),
-            Err(error) if error.is_conflict() || error.is_not_found() => {}
-            Err(error) => return Err(Failure::from(error).about(object)),
-        }
-    }
-    let cause = "someone else keeps changing it: run the command again";
-    Err(Failure::new(Reason::Conflict, cause).about(object))
 }

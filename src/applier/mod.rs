@@ -24,4 +24,4 @@ pub use chart::rendered_input;
 pub use context::{Context, Mode, Notice};
 pub use draft::{Draft, prepare};
 pub use goal::{Goal, Source, expired, has_delete_hooks};
-pub use run::{Summary, carry_out, preview, run};
+pub use run::{Summary, carry_out, run, show};

@@ -1,6 +1,6 @@
 //! The pipeline that every writing command goes through: plan, try, lock, execute, fold.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -20,6 +20,7 @@ use crate::{
     plan::{
         event::{Action, Change, Event},
         options::{Command, Options},
+        remove::kept::Kept,
         write::{manifest, step::Step},
     },
     relabel,
@@ -66,17 +67,27 @@ pub async fn run(
         if !options.is_diff {
             trial::check(context, &mut draft).await?;
         }
-        return preview(context, &draft, report).await;
+        return preview(context, &draft, report)
+            .await
+            .0
+            .map(|()| Summary::of(&draft));
     }
     carry_out(context, goal, options, draft, report).await
 }
 
-/// Reports what [`carry_out`] would do. The context must be a preview's.
-pub async fn preview(
+/// Reports what [`carry_out`] will do at most, for a question. The context must be a preview's.
+pub async fn show(context: &Context<'_>, draft: &mut Draft, report: &mut Vec<Change>) {
+    // What would fail is in the list, and the rest can still be deleted.
+    let (_, kept) = preview(context, draft, report).await;
+    draft.shown = Some(kept);
+}
+
+/// Returns also what the guards would keep.
+async fn preview(
     context: &Context<'_>,
     draft: &Draft,
     report: &mut Vec<Change>,
-) -> Result<Summary, Failure> {
+) -> (Result<(), Failure>, HashMap<String, Kept>) {
     let mut instance = draft.instance.clone();
     // The real run stores a record first, which `--owner-references` then names.
     if draft.options.command.applies() {
@@ -88,8 +99,8 @@ pub async fn preview(
     let mut executor = Executor::new(context, draft, &mut instance, report);
     let outcome = context.unless_stopped(executor.run()).await;
     executor.flush_events();
-    outcome.and(context.unless_stopped(executor.remove_home()).await)?;
-    Ok(Summary::of(draft))
+    let outcome = outcome.and(context.unless_stopped(executor.remove_home()).await);
+    (outcome, executor.removed.reasons)
 }
 
 pub async fn carry_out(
@@ -202,7 +213,7 @@ impl Run<'_> {
     }
 
     async fn plan_again(&mut self, stored: Option<Stored>) -> Result<(), Failure> {
-        if self.draft.is_confirmed {
+        if self.draft.shown.is_some() {
             let cause = "the instance changed after the list was shown: run the command again";
             return Err(Failure::new(Reason::Conflict, cause));
         }
@@ -222,7 +233,7 @@ impl Run<'_> {
                 ..Summary::default()
             });
         }
-        let has_waited = lock.is_some_and(|lock| lock.waited) && !self.draft.is_confirmed;
+        let has_waited = lock.is_some_and(|lock| lock.waited) && self.draft.shown.is_none();
         if has_waited || Stored::version(&stored) != self.draft.version {
             self.plan_again(stored).await?;
             trial::check(context, &mut self.draft).await?;

@@ -143,10 +143,8 @@ pub async fn show(context: &Context<'_>, options: &Options) -> Result<(Draft, bo
         ..context.clone()
     };
     let mut draft = applier::prepare(&quiet, &mut Goal::Delete, options).await?;
-    draft.is_confirmed = true;
     let mut planned = Vec::new();
-    // What would fail is in the list, and the rest can still be deleted.
-    let _ = applier::preview(&quiet, &draft, &mut planned).await;
+    applier::show(&quiet, &mut draft, &mut planned).await;
     let needs_consent = draft.version.is_some()
         || planned
             .iter()

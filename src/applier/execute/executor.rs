@@ -14,7 +14,7 @@ use crate::{
         hooks::policy::Afterwards,
         options::Options,
         record::instance::Instance,
-        remove::progress::RemovalProgress,
+        remove::{kept::Kept, progress::RemovalProgress},
     },
     wait,
 };
@@ -24,6 +24,8 @@ pub struct Executor<'a> {
     pub plan: &'a Plan,
     pub options: &'a Options,
     pub bodies: &'a HashMap<ObjectKey, Packed>,
+    /// What a question listed as kept, by UID.
+    pub shown_kept: Option<&'a HashMap<String, Kept>>,
     pub instance: &'a mut Instance,
     /// Grows as the bundle brings new kinds.
     pub catalog: Catalog,
@@ -57,6 +59,7 @@ impl<'a> Executor<'a> {
             plan: &draft.plan,
             options: &draft.options,
             bodies: &draft.bodies,
+            shown_kept: draft.shown.as_ref(),
             instance,
             catalog: draft.catalog.clone(),
             report,

@@ -38,10 +38,12 @@ impl Executor<'_> {
         verdicts.extend(join_all(checks).await);
         verdicts.extend(self.check_users(stage).await);
         verdicts.extend(self.check_hook_secrets(stage).await);
-        verdicts
-            .into_iter()
-            .filter_map(|(uid, verdict)| Some((uid, verdict.err()?)))
-            .collect()
+        let shown = stage.iter().filter_map(|deletion| {
+            let (uid, why) = self.shown_kept?.get_key_value(deletion.live.uid())?;
+            Some((uid.clone(), why.clone()))
+        });
+        let now = (verdicts.into_iter()).filter_map(|(uid, verdict)| Some((uid, verdict.err()?)));
+        shown.chain(now).collect()
     }
 
     fn check_empty(&self, container: &Live, held: &[&Live]) -> Result<(), Kept> {

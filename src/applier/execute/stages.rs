@@ -6,8 +6,7 @@ use crate::{
     applier::{
         context::Notice,
         execute::{executor::Executor, waits},
-        helm_release,
-        write::writer::Writer,
+        write::{join, writer::Writer},
     },
     cluster::MAX_IN_FLIGHT,
     model::Failure,
@@ -104,7 +103,7 @@ impl Executor<'_> {
         {
             // From now on, only an object that names the record is a member.
             self.instance.record.adopting.clear();
-            helm_release::mark_all(self.context, import, &self.instance.record).await?;
+            join::release(self.context, import, &self.instance.record).await?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Reads the revisions that a plan needs.
 
-use futures::future::join_all;
+use std::collections::HashMap;
 
 use crate::{
     applier::context::Context,
@@ -12,7 +12,7 @@ use crate::{
     plan::{
         bundle::Input,
         record::{
-            history,
+            helm_import, history,
             values::{self, Last},
         },
     },
@@ -34,55 +34,49 @@ pub async fn input(
     ))
 }
 
-/// Helm's revisions, which a takeover has yet to store.
-type Imported<'a> = &'a [(RevisionInfo, Revision)];
+/// The history that a plan starts from, and those of its revisions that need no request.
+pub struct History {
+    pub record: Record,
+    at_hand: HashMap<u64, Revision>,
+}
 
-async fn read(
-    context: &Context<'_>,
-    record: &Record,
-    info: &RevisionInfo,
-    imported: Imported<'_>,
-) -> Result<Revision, Failure> {
-    match imported
-        .iter()
-        .find(|(own, _)| own.revision == info.revision)
-    {
-        Some((_, content)) => Ok(content.clone()),
-        None => revision::load(&context.cluster, record, info).await,
+impl History {
+    pub fn of(record: Record) -> Self {
+        let at_hand = HashMap::new();
+        Self { record, at_hand }
     }
-}
 
-/// Each of these revisions, or why it cannot be read.
-pub async fn read_all(
-    context: &Context<'_>,
-    record: &Record,
-    all: &[RevisionInfo],
-    imported: Imported<'_>,
-) -> Vec<Result<Revision, Failure>> {
-    let reads: Vec<_> = all
-        .iter()
-        .map(|info| read(context, record, info, imported))
-        .collect();
-    join_all(reads).await
-}
+    /// Adds Helm's revisions, which a takeover has yet to store.
+    pub fn import(&mut self, release: &str, revisions: &[(RevisionInfo, Revision)]) {
+        helm_import::enter_revisions(&mut self.record, release, revisions);
+        let numbered =
+            |(info, content): &(RevisionInfo, Revision)| (info.revision, content.clone());
+        self.at_hand.extend(revisions.iter().map(numbered));
+    }
 
-/// A revision that is forbidden or damaged leaves them unknown, and an outage is an error.
-pub async fn last_values(
-    context: &Context<'_>,
-    record: &Record,
-    imported: Imported<'_>,
-) -> Result<Last, Failure> {
-    let mut revision = None;
-    if let Some(info) = values::source(record) {
-        match context
-            .unless_stopped(read(context, record, info, imported))
-            .await
-        {
-            Err(failure) if failure.is_outage() => return Err(failure),
-            read => revision = read.ok(),
+    pub async fn read(
+        &self,
+        context: &Context<'_>,
+        info: &RevisionInfo,
+    ) -> Result<Revision, Failure> {
+        match self.at_hand.get(&info.revision) {
+            Some(content) => Ok(content.clone()),
+            None => revision::load(&context.cluster, &self.record, info).await,
         }
     }
-    Ok(values::last(record, revision))
+
+    /// A revision that is forbidden or damaged leaves them unknown, and an outage is an error.
+    pub async fn last_values(&mut self, context: &Context<'_>) -> Result<Last, Failure> {
+        let mut last = None;
+        if let Some(info) = values::source(&self.record) {
+            match context.unless_stopped(self.read(context, info)).await {
+                Ok(content) => last = Some(&*self.at_hand.entry(info.revision).or_insert(content)),
+                Err(failure) if failure.is_outage() => return Err(failure),
+                Err(_) => {}
+            }
+        }
+        Ok(values::last(&self.record, last))
+    }
 }
 
 /// A random text that keeps a plan's digest from giving away a Secret's value. Only those who may read

@@ -2,6 +2,7 @@
 
 pub mod commit;
 pub mod converge;
+pub mod join;
 pub mod preview;
 pub mod recreate;
 pub mod send;

@@ -139,12 +139,12 @@ impl Writer<'_> {
     }
 
     async fn try_create(self, step: &Step, resource: &Resource) -> Result<Tried, Failure> {
-        let (object, manager) = (self.outgoing(step, resource, None), self.instance.manager());
+        let (mut object, manager) = (self.outgoing(step, resource, None), self.instance.manager());
         let sender = self
             .sender(step, resource, &manager)
             .without_waiting()
             .dry();
-        let created = async { Ok(sender.create::<Value>(object.clone()).await?) };
+        let created = async { Ok(sender.create(&mut object).await?) };
         let created = self.unless_untriable(step, created).await?;
         Ok(Tried::of(None, created.unwrap_or(object)))
     }

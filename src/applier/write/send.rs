@@ -122,15 +122,17 @@ impl Sender<'_> {
     }
 
     /// An apply, or a plain create of what only that takes, such as a list with a repeated key.
-    pub async fn create<T: Shape>(self, mut object: Value) -> Result<T, ApiError> {
+    pub async fn create(self, object: &mut Value) -> Result<Value, ApiError> {
         // No stored object has this version, and an apply that creates ignores it.
         object.put(&["metadata", "resourceVersion"], "1");
-        let refused = match self.send(Verb::Apply, &object).await {
-            Err(error) if error.refusal == Refusal::SchemaMismatch => error,
-            outcome => return outcome,
-        };
+        let applied = self.send(Verb::Apply, object).await;
         object.take_out(&["metadata", "resourceVersion"]);
-        let created = self.send(Verb::Create, &object).await;
-        created.map_err(|error| error.unless_malformed(refused))
+        match applied {
+            Err(refused) if refused.refusal == Refusal::SchemaMismatch => {
+                let created = self.send(Verb::Create, object).await;
+                created.map_err(|error| error.unless_malformed(refused))
+            }
+            outcome => outcome,
+        }
     }
 }

@@ -9,10 +9,7 @@ use crate::{
         writer::Writer,
     },
     cluster::{ApiError, Patch, Shape, Write},
-    model::{
-        Metadata, ObjectExt, Resource, Stub,
-        names::{MOVE_MANAGER, RECORD_ANNOTATION},
-    },
+    model::{Metadata, ObjectExt, Resource, Stub, names::MOVE_MANAGER},
     plan::{
         event::Action,
         redact::diff::Difference,
@@ -75,17 +72,14 @@ impl Sender<'_> {
 
 impl Writer<'_> {
     pub async fn create(self, step: &Step, resource: &Resource) -> Result<Written, ApiError> {
-        let (object, manager) = (self.outgoing(step, resource, None), self.instance.manager());
-        let is_stamped = self.is_stamped(&object);
-        let stored: Value = self
-            .sender(step, resource, &manager)
-            .create(object.clone())
-            .await?;
+        let (mut object, manager) = (self.outgoing(step, resource, None), self.instance.manager());
+        let sender = self.sender(step, resource, &manager);
+        let stored = sender.create(&mut object).await?;
         Ok(Written {
             action: Action::Created,
             stored: Metadata::of(&stored),
             is_rewritten: is_rewritten(&object, &stored),
-            is_stamped,
+            is_stamped: self.is_stamped(&object),
         })
     }
 
@@ -162,30 +156,6 @@ impl Writer<'_> {
         })
     }
 
-    /// Makes an object a member, and leaves its content as it is.
-    pub async fn join(
-        self,
-        step: &Step,
-        resource: &Resource,
-        current: &Current,
-    ) -> Result<Written, ApiError> {
-        let record = &self.instance.record;
-        let metadata = json!({
-            "resourceVersion": current.seen.resource_version,
-            "labels": {&record.label_key: record.instance},
-            "annotations": {RECORD_ANNOTATION: record.address()},
-        });
-        let Stub { metadata } = self
-            .amend(step, resource, current, metadata, MOVE_MANAGER)
-            .await?;
-        Ok(Written {
-            action: Action::Configured,
-            stored: metadata,
-            is_stamped: false,
-            is_rewritten: false,
-        })
-    }
-
     /// Takes over an earlier deployer's fields and its ID, and gives up `replicas` to an autoscaler.
     /// Returns the object if that changed it.
     async fn transfer_field_ownership(
@@ -229,7 +199,7 @@ impl Writer<'_> {
         amended.await.map(Some)
     }
 
-    async fn amend<T: Shape>(
+    pub async fn amend<T: Shape>(
         self,
         step: &Step,
         resource: &Resource,

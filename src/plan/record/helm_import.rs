@@ -26,7 +26,6 @@ const HOOK: &str = "helm.sh/hook";
 
 /// The objects that `--from-helm` makes members before it applies anything.
 pub struct HelmImport {
-    pub release: String,
     /// What auto mode calls the release.
     pub auto_id: Option<InstanceId>,
     /// An entry has a UID and no digest until its first write, which takes Helm's fields.
@@ -46,7 +45,6 @@ impl HelmImport {
         record: &Record,
     ) -> Self {
         let mut takeover = Self {
-            release: release.to_owned(),
             auto_id: marks::qualified_id(release, &record.namespace),
             entries: Vec::new(),
             claim_sets: Vec::new(),
@@ -107,7 +105,7 @@ impl HelmImport {
         }
     }
 
-    /// Makes the record that of an installed instance with these members.
+    /// Makes them members of the record.
     pub fn enter(&self, record: &mut Record) {
         let keys: HashSet<_> = self.entries.iter().map(|own| own.object.key()).collect();
         (record.inventory).retain(|entry| !keys.contains(&entry.object.key()));
@@ -118,7 +116,6 @@ impl HelmImport {
                 record.claim_sets.push(set.clone());
             }
         }
-        enter_revisions(record, &self.release, &self.revisions);
     }
 }
 

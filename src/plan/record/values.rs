@@ -70,10 +70,10 @@ pub fn source(record: &Record) -> Option<&RevisionInfo> {
 }
 
 /// `revision` is the content of [`source`], if that could be read.
-pub fn last(record: &Record, revision: Option<Revision>) -> Last {
+pub fn last(record: &Record, revision: Option<&Revision>) -> Last {
     let is_a_charts =
         record.release.is_some() && (record.installed || !record.revisions.is_empty());
-    match revision.and_then(|revision| revision.release?.values) {
+    match revision.and_then(|revision| revision.release.as_ref()?.values.clone()) {
         Some(values) => Last::Stored(values),
         None if is_a_charts && !record.has_no_values => Last::Unknown,
         None => Last::Nothing,
@@ -165,7 +165,7 @@ mod tests {
                 spared: Vec::new(),
                 release: Some(release),
             };
-            assert_eq!(last(&record, Some(revision)), expected);
+            assert_eq!(last(&record, Some(&revision)), expected);
         }
     }
 }

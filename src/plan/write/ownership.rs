@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     model::{
-        InstanceId, Metadata, ObjectExt,
+        GroupKind, InstanceId, Metadata, ObjectExt, Settings,
         names::{CLAIM_MANAGER_PREFIX, RECORD_ANNOTATION},
         record::{Entry, Record},
     },
@@ -49,6 +49,16 @@ pub fn of(live: &Metadata, entry: Option<&Entry>, record: &Record) -> Ownership 
 pub fn is_member(live: &Metadata, record: &Record) -> bool {
     live.annotation(RECORD_ANNOTATION) == Some(&record.address())
         || record.adopting.contains(&live.uid)
+}
+
+/// The metadata that makes this version of an object a member, as a merge patch.
+pub fn joining(kind: &GroupKind, version: &str, record: &Record, settings: &Settings) -> Value {
+    let mut metadata =
+        json!({"resourceVersion": version, "annotations": {RECORD_ANNOTATION: record.address()}});
+    if tag::is_taggable(kind, settings) {
+        metadata.put(&["labels", &record.label_key], record.instance.as_str());
+    }
+    metadata
 }
 
 /// The Helm release that an object is part of. A chart's objects under a record only carry its marks.

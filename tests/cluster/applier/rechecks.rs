@@ -1,5 +1,8 @@
 //! The cluster moves on while a removal waits. Each guard holds at the moment of the deletion.
 
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::Stdio;
+
 use super::scenes::*;
 use super::*;
 
@@ -162,6 +165,33 @@ fn a_member_that_was_handed_to_another_record_is_kept() {
     });
     assert_kept(&output.ok().json(), &given);
     assert!(app.is_intact(&given));
+}
+
+#[test]
+fn what_the_question_listed_as_kept_stays_until_the_next_delete() {
+    let app = Instance::homeless(Cluster::plain());
+    let (own, theirs, home) = (config_map("own"), config_map("theirs"), namespace(&app.ns));
+    app.apply(std::slice::from_ref(&own)).ok();
+    app.create_by_hand(&theirs);
+
+    let line = format!("{EARMARK} delete {} -n {}", app.id, app.ns);
+    let on_terminal = app.user.command(tool("script"));
+    let mut command = on_terminal
+        .args(["-qec", &line, "/dev/null"])
+        .into_command();
+    let command = command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut delete = command.spawn().unwrap();
+    let (mut shown, mut screen) = (String::new(), BufReader::new(delete.stdout.take().unwrap()));
+    while !shown.contains("[y/N]") {
+        assert_ne!(screen.read_line(&mut shown).unwrap(), 0, "{shown}");
+    }
+    app.user.delete(&app.path(&theirs));
+    delete.stdin.as_ref().unwrap().write_all(b"y\n").unwrap();
+    screen.read_to_string(&mut shown).unwrap();
+    assert!(delete.wait().unwrap().success(), "{shown}");
+    assert!(!app.has(&own) && app.is_intact(&home), "{shown}");
+
+    assert_actions(&app.delete().json(), &[(&home, "deleted")]);
 }
 
 #[test]
