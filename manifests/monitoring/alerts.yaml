@@ -33,7 +33,7 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations:
-            summary: The API server does not call earmark, so nothing is tagged. Run `earmark install`.
+            summary: The API server does not call earmark, so nothing is labelled. Run `earmark install`.
         - alert: EarmarkCertificateExpires
           expr: (earmark_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 24 * 3600
           for: 15m

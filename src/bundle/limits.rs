@@ -75,7 +75,7 @@ fn check(is_exceeded: bool, limit: usize, unit: &str) -> Result<(), String> {
 }
 
 fn over(limit: usize, unit: &str) -> String {
-    format!("the input is over the limit of {limit} {unit}: split it into smaller bundles")
+    format!("the input is over the limit of {limit} {unit}: split it among several instances")
 }
 
 pub fn too_many_objects() -> String {

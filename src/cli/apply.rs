@@ -75,7 +75,7 @@ pub struct BundleArgs {
     /// Put every namespaced object in -n, whatever namespace it names
     #[arg(long)]
     override_namespace: bool,
-    /// Take over objects that no record lists, and remove the fields that their deployer set and the manifests lack
+    /// Take over objects that no record lists, and remove the fields that the earlier tool set and the manifests lack
     #[arg(long)]
     adopt: bool,
     /// Delete and make again an object whose immutable field changed; its Pods, address and others' fields are lost

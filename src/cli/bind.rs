@@ -22,7 +22,7 @@ Examples:
   earmark bind namespace sites --auto --require
   earmark bind serviceaccount deployer shop-1 -n ci";
 
-/// Label all that is created in the cluster, in a namespace, or by a ServiceAccount
+/// Label what is created in the cluster, in a namespace, or by a ServiceAccount
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct BindArgs {
@@ -39,7 +39,7 @@ enum Bind {
         after_help = "A binding still wins, and the label earmark.dev/auto=false opts a namespace out."
     )]
     Cluster {
-        /// Make each application that a deployer marks an instance, such as a Helm release
+        /// Make each application that a deployment tool marks an instance, such as a Helm release
         #[arg(long, required = true)]
         auto: bool,
         /// Give all the rest of a namespace the ID namespace__NAME, until `unbind cluster`
@@ -61,7 +61,7 @@ enum Bind {
         /// The instance
         #[arg(required_unless_present = "auto")]
         id: Option<InstanceId>,
-        /// Make each application in it that a deployer marks an instance, such as a Helm release
+        /// Make each application in it that a deployment tool marks an instance, such as a Helm release
         #[arg(long, conflicts_with = "id")]
         auto: bool,
         /// Refuse a client's create that ends with no ID
@@ -243,9 +243,11 @@ async fn deploy_repairer(
         Repairer::Set(Repair::All) => {
             "repairer deployed. It may read and patch Secrets, RBAC objects and admission policies too, which is as strong as cluster-admin"
         }
-        Repairer::Set(Repair::None) => "no repairer: `earmark audit -A --fix` mends what is missed",
+        Repairer::Set(Repair::None) => {
+            "no repairer: `earmark audit -A --fix` labels what is missed"
+        }
         Repairer::Elsewhere => {
-            "to mend what is missed, keep `earmark audit -A --fix --watch` running beside the server"
+            "to label what is missed, keep `earmark audit -A --fix --watch` running beside the server"
         }
         Repairer::Helms => "the repairer stays as it is: the chart's value `repair` deploys it",
     });

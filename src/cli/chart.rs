@@ -14,10 +14,10 @@ const ACCESS: &str = "Reaching a chart";
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct ChartArgs {
-    /// A file of values, or - for stdin; repeatable. With no values at all, the last are reused
+    /// A file of values, or - for stdin; repeatable. Any values replace all the last ones, unless --reuse-values is given. With none, the last are reused
     #[arg(long, help_heading = HEADING, value_name = "FILE", value_parser = NonEmptyStringValueParser::new())]
     values: Vec<String>,
-    /// Values, as for Helm: a=1,b.c=2
+    /// Values, as for Helm: a=1,b.c=2. They replace all the last ones, as --values does
     #[arg(long, help_heading = HEADING, value_name = "PAIRS")]
     set: Vec<String>,
     /// Values that stay strings

@@ -16,7 +16,7 @@ It makes dry runs in the namespace of -n, and writes nothing. Exits 1 if a check
 Example:
   earmark doctor -n shop";
 
-/// Prove with dry runs that labelling works, or name what is wrong and the cure
+/// Prove with dry runs that labelling works, or name what is wrong and how to fix it
 #[derive(clap::Args)]
 #[command(after_help = ABOUT)]
 pub struct Args {

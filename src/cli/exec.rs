@@ -80,7 +80,7 @@ impl Args {
         checked?;
         if matches!(settings, Ok(None)) {
             output::warning(
-                "earmark is not installed here, so nothing gets tagged: see `earmark install`",
+                "earmark is not installed here, so nothing gets labelled: see `earmark install`",
             );
         }
         let (profile, namespace) = (profile.impersonating(&whom), globals.namespace(&cluster));

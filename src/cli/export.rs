@@ -68,7 +68,7 @@ impl Args {
             0 if bundle.objects.is_empty() => output::warning("there is nothing to export"),
             0 => {}
             count => output::warning(&format!(
-                "the bundle holds Secrets ({count}) with their values: keep it private, or add --skip-kinds secrets"
+                "the export holds Secrets ({count}) with their values: keep it private, or add --skip-kinds secrets"
             )),
         }
         output::manifests(self.output, bundle.objects);

@@ -20,10 +20,10 @@ const STDIN: &str = "<stdin>";
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// A manifest file, a folder of them, or - for stdin; repeatable
+    /// A manifest file, a directory of them, or - for stdin; repeatable
     #[arg(short, long, value_name = "PATH")]
     filename: Vec<PathBuf>,
-    /// Read the folders inside a folder too
+    /// Read subdirectories too
     #[arg(short = 'R', long)]
     recursive: bool,
     /// Labels to add to each object: a=1,b=2
@@ -153,7 +153,7 @@ impl Walk {
                 let cure = if self.recursive {
                     "check the path"
                 } else {
-                    "add -R to read its folders"
+                    "add -R to read its subdirectories"
                 };
                 self.refuse(
                     path,
@@ -222,7 +222,7 @@ impl Walk {
         match read {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                self.refuse(path, "there is no such file or folder: check the path");
+                self.refuse(path, "there is no such file or directory: check the path");
             }
             Err(error) => self.refuse(path, &format!("cannot read it: {error}")),
         }

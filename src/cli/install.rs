@@ -17,7 +17,7 @@ use crate::{
 };
 
 const EXAMPLES: &str = "\
-Installing again upgrades in place, and keeps whatever it is not told anew.
+Installing again upgrades in place. It keeps the settings, earlier flags, replicas and resources, and resets other edits.
 
 Examples:
   earmark install --image registry.example/earmark:TAG

@@ -38,10 +38,10 @@ pub enum Report {
 
 #[derive(clap::Args)]
 pub struct AllowDeleteArgs {
-    /// Delete PersistentVolumeClaims and PersistentVolumes and their data, also those that a StatefulSet or an operator owns
+    /// Delete PersistentVolumeClaims and PersistentVolumes and their data, even a StatefulSet's, an operator's, or those that a scale-down drops. With --labelled, delete linked objects too
     #[arg(long)]
     volumes: bool,
-    /// Also delete CRDs that have no resources left, and change one even if its resources then lose stored values
+    /// Also delete CRDs that have no resources left and the rest of a chart's crds/, and change a CRD even if its resources then lose stored values
     #[arg(long)]
     crds: bool,
 }

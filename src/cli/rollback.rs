@@ -38,10 +38,10 @@ pub struct Rollback {
     /// Destroy what people added with kubectl, Secrets' keys included, and others' fields that block the manifest
     #[arg(long)]
     revert_edits: bool,
-    /// Delete the PersistentVolumeClaims and PersistentVolumes that the revision lacks, and their data
+    /// Delete the PersistentVolumeClaims and PersistentVolumes that the revision lacks or scales down, and their data
     #[arg(long)]
     volumes: bool,
-    /// Also take CRDs back, even if their resources then lose the values of newer fields
+    /// Also take CRDs back, even if their resources then lose the values of newer fields, and delete unused ones that the revision lacks
     #[arg(long)]
     crds: bool,
     /// Refuse to prune more than this many objects, or this share of the members

@@ -20,10 +20,10 @@ use crate::{
 pub struct SourceArgs {
     #[command(flatten)]
     pub files: InputArgs,
-    /// A kustomization's folder, to render with kubectl or kustomize
+    /// A kustomization's directory, to render with kubectl or kustomize
     #[arg(short, long, value_name = "DIR", conflicts_with_all = ["filename", "recursive", "chart"])]
     kustomize: Option<PathBuf>,
-    /// A Helm chart to render with helm: a folder, an archive, repo/name or oci://…
+    /// A Helm chart to render with helm: a directory, an archive, repo/name or oci://…
     #[arg(id = "chart", long, help_heading = HEADING, value_name = "CHART", conflicts_with_all = ["filename", "recursive"], value_parser = NonEmptyStringValueParser::new())]
     reference: Option<String>,
     #[command(flatten)]

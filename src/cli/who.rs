@@ -150,6 +150,6 @@ fn print(object: &ObjectRef, document: &Document) {
     }
     if let Some(Untagged { reason, cure }) = document.untagged {
         field("Why:", Colour::Plain, reason);
-        field("To tag it:", Colour::Plain, cure);
+        field("To label:", Colour::Plain, cure);
     }
 }

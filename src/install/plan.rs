@@ -212,7 +212,7 @@ fn changed(before: Option<&Installation>, request: &Request) -> Result<Installat
         return Err(Failure::refusal(
             Reason::Conflict,
             format!(
-                "earmark is installed with the label key {old_key}. Under {key} the objects that are tagged now would belong to no instance: pass --force to change it all the same"
+                "earmark is installed with the label key {old_key}. Under {key} the objects that are labelled now would belong to no instance: pass --force to change it all the same"
             ),
         ));
     }

@@ -96,7 +96,7 @@ pub fn write_new(
     if let Some((path, _)) = taken.filter(|_| !overwrite) {
         return Err(unusable(
             path,
-            "it exists: choose another folder, or replace it with --force",
+            "it exists: choose another directory, or replace it with --force",
         ));
     }
     fs::create_dir_all(folder).map_err(|error| unusable(folder, error))?;

@@ -348,7 +348,7 @@ fn made_by_others(wanted: &Wanted, bundle: &HashSet<ObjectKey>) -> Option<&'stat
             })
     });
     if is_controlled {
-        Some("its controller is in the bundle, and will make it")
+        Some("its controller is in the manifests, and will make it")
     } else if metadata.label(RECORD_LABEL).is_some() {
         Some("it is part of an instance's record")
     } else if kind == Kind::ConfigMap && is_namespace_default(kind, &metadata) {

@@ -82,7 +82,7 @@ impl Binder {
         let subject = Kind::Namespace.resource().object("", name);
         let is_exempt = self.settings.is_exempt(name);
         if is_exempt {
-            refuse_to_bind(&subject, context, "it is exempt from tagging")?;
+            refuse_to_bind(&subject, context, "it is exempt from labelling")?;
         }
         let cluster = if is_exempt {
             ClusterMode::default()

@@ -122,7 +122,7 @@ pub async fn transfer(site: &Site<'_>, request: Request<'_>) -> Result<Report, F
     let known = request.kinds.check(site.catalog.all().map(AsRef::as_ref));
     known.map_err(Failure::bad_input)?;
     if to.is_some() && site.settings.is_exempt(namespace) {
-        let message = format!("namespace {namespace} is exempt from tagging: choose another");
+        let message = format!("namespace {namespace} is exempt from labelling: choose another");
         return Err(Failure::bad_input(message));
     }
     let binding = match binding_in_the_way(site, &request).await {

@@ -54,7 +54,7 @@ pub async fn unreadable_owner_kinds(
         return Vec::new();
     }
     vec![format!(
-        "earmark's server may not read {}, so their children do not inherit an ID: run `earmark install` again, or allow `get` on them in a ClusterRole labelled {OWNERS_LABEL}=true. Then `earmark audit --fix` tags the children that exist",
+        "earmark's server may not read {}, so their children do not inherit an ID: run `earmark install` again, or allow `get` on them in a ClusterRole labelled {OWNERS_LABEL}=true. Then `earmark audit --fix` labels the children that exist",
         some_of(kinds.iter().flatten())
     )]
 }

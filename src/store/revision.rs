@@ -81,7 +81,7 @@ pub async fn load(
     let damaged = |cause: &str| {
         about(Failure::new(
             Reason::Invalid,
-            format!("it is damaged: {cause}. Use another one, or apply the bundle again"),
+            format!("it is damaged: {cause}. Use another one, or apply the manifests again"),
         ))
     };
     let mut bytes = Vec::new();

@@ -17,6 +17,6 @@
   {{- $old = lookup "v1" "ConfigMap" "earmark-system" "earmark-settings" | dig "metadata" "annotations" "earmark.dev/label-key" $old }}
   {{- $new := get (.Values.settings | default dict) "labelKey" | default $default }}
   {{- if and (ne $old $new) (ne $old (.Values.replaceLabelKey | default "")) }}
-    {{- fail (printf "earmark is installed with the label key %s. Under %s the objects that are tagged now would belong to no instance: set settings.labelKey=%s to keep the key, or replaceLabelKey=%s to change it all the same" $old $new $old $old) }}
+    {{- fail (printf "earmark is installed with the label key %s. Under %s the objects that are labelled now would belong to no instance: set settings.labelKey=%s to keep the key, or replaceLabelKey=%s to change it all the same" $old $new $old $old) }}
   {{- end }}
 {{- end }}

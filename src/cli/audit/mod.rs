@@ -38,7 +38,7 @@ pub struct Args {
     /// Show what --fix would do, and write nothing, as without --fix
     #[arg(long)]
     dry_run: bool,
-    /// Go on running, and label what appears. It changes no ID that anyone gave
+    /// Go on running, and label what appears. It changes an ID that someone gave only to make a child follow its controller
     #[arg(long, requires_all = ["fix", "all_namespaces"], conflicts_with_all = ["restart", "dry_run", "output"])]
     watch: bool,
     /// With --watch, where to answer /healthz, /readyz and /metrics

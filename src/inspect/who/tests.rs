@@ -57,7 +57,7 @@ fn an_untagged_object_gets_its_reason_and_its_cure() {
     let cases = [
         ("", pod(), vec![], "it has no owner", "earmark adopt ID -n shop"),
         ("", plain(Kind::ClusterRole, "c"), vec![], "cluster-scoped", "earmark apply ID --adopt"),
-        ("", plain(Kind::Lease, "l"), vec![], "never tags", "nothing"),
+        ("", plain(Kind::Lease, "l"), vec![], "never labels", "nothing"),
         ("", plain(Kind::PodTemplate, "t"), vec![], "settings ignore", "--ignored-kinds"),
         ("bound", plain(Kind::ServiceAccount, "default"), vec![], "every namespace", "nothing"),
         ("auto", live(Kind::Pod.resource(), "p", json!({"namespace": "kube-system"})), vec![], "exempt", "earmark apply"),

@@ -103,7 +103,7 @@ impl Facts<'_> {
             );
             because(format!("the settings ignore the kind {kind}"), cure)
         } else if !tag::is_taggable(kind, self.settings) {
-            because(format!("earmark never tags the kind {kind}"), nothing)
+            because(format!("earmark never labels the kind {kind}"), nothing)
         } else if is_namespace_default(self.object.kind(), own) {
             because("the cluster puts it in every namespace", nothing)
         } else if let Some(record) = self
@@ -125,7 +125,7 @@ impl Facts<'_> {
                 )
             };
             because(
-                format!("namespace {namespace} is exempt from tagging"),
+                format!("namespace {namespace} is exempt from labelling"),
                 cure,
             )
         } else if tag::is_left_untagged(kind, own, self.settings) {

@@ -95,13 +95,13 @@ pub async fn diagnose(
     let settings = installation.settings.clone().resolve();
     if settings.is_exempt(namespace) {
         return Err(Failure::bad_input(format!(
-            "the namespace {namespace} is exempt from tagging: choose another with -n"
+            "the namespace {namespace} is exempt from labelling: choose another with -n"
         )));
     }
     let registration = match registration {
         Ok(None) => {
             return Ok(vec![check.failed(
-                "the MutatingWebhookConfiguration was deleted, so nothing is tagged",
+                "the MutatingWebhookConfiguration was deleted, so nothing is labelled",
                 "run `earmark install`, then `earmark audit -A`",
             )]);
         }
@@ -181,7 +181,7 @@ fn installed(stored: &Stored) -> Result<Installation, Finding> {
 
 /// Why no server has added the entries.
 pub(super) async fn no_entries(cluster: &Cluster, installation: &Installation) -> Finding {
-    let message = "no server has registered yet, so nothing is tagged";
+    let message = "no server has registered yet, so nothing is labelled";
     match trial::try_entries(cluster, installation).await {
         Err(refusal) if refusal.refused => INSTALLATION.failed(
             format!("{message}: {refusal}"),

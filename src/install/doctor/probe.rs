@@ -117,7 +117,7 @@ impl<'a> Probe<'a> {
         }
         match labels.iter().find(|(_, value)| **value == self.id) {
             Some((other, _)) => check.failed(
-                format!("the server tags with {other}, but earmark is installed with {key}"),
+                format!("the server labels with {other}, but earmark is installed with {key}"),
                 "drop the key from the server's --label-key, EARMARK_LABEL_KEY and --config, and restart it",
             ),
             None if timed_out => unreachable(None),

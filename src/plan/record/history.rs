@@ -34,7 +34,7 @@ pub fn limit(record: &Record, options: &Options) -> usize {
 /// `delete` takes its hooks from the revision, so without one they would never run.
 fn without_delete_hooks(cause: impl std::fmt::Display) -> Failure {
     Failure::bad_input(format!(
-        "the bundle has delete hooks, and they cannot be stored: {cause}. With --no-hooks it is applied all the same"
+        "the manifests have delete hooks, which cannot be stored: {cause}. With --no-hooks they are applied all the same"
     ))
 }
 

@@ -91,7 +91,7 @@ pub fn check_subfolders(
         return Ok(());
     }
     Err(Failure::bad_input(format!(
-        "it would prune what a subfolder holds: {}. Add -R to apply that, or --no-prune to leave it. To prune it, remove its manifest",
+        "it would prune what a subdirectory holds: {}. Add -R to apply that, or --no-prune to leave it. To prune it, remove its manifest",
         some_of(pruned)
     )))
 }

@@ -76,7 +76,7 @@ pub fn place(
             match dependency(reference, moved_to).map(|key| (positions.get(&key), key)) {
                 Some((Some(&needed), _)) => placement.needs.push(needed),
                 Some((None, key)) if is_left_out(&key) => {}
-                Some(_) => problems.push((at, format!("it depends on {reference}, which is not in the bundle: add it, or correct {DEPENDS_ON}"))),
+                Some(_) => problems.push((at, format!("it depends on {reference}, which is not in the manifests: add it, or correct {DEPENDS_ON}"))),
                 None => problems.push((at, format!("{reference:?} in {DEPENDS_ON} is neither group/namespaces/namespace/Kind/name nor group/Kind/name"))),
             }
         }
@@ -388,7 +388,7 @@ mod tests {
             (json!({DEPENDS_ON: "web"}), "neither"),
             (
                 json!({DEPENDS_ON: "/namespaces/n/ConfigMap/other"}),
-                "not in the bundle",
+                "not in the manifests",
             ),
             (json!({DEPENDS_ON: "/namespaces/n/ConfigMap/a"}), "circle"),
         ] {

@@ -257,7 +257,7 @@ fn unknown_kinds(steps: &[Step]) -> impl Iterator<Item = (usize, Failure)> {
             Unresolved::GroupDown(_) => return None,
             _ if is_built_in => "update the manifest",
             _ if is_behind => return None,
-            Unresolved::UnknownKind(_) => "install its CRD first, or add that to the bundle",
+            Unresolved::UnknownKind(_) => "install its CRD first, or add that to the manifests",
             Unresolved::UnknownVersion { .. } => "update the manifest",
         };
         Some((at, Failure::bad_input(format!("{unresolved}: {cure}"))))

@@ -98,7 +98,7 @@ fn damaged(cause: impl std::fmt::Display) -> Failure {
     Failure::new(
         Reason::Invalid,
         format!(
-            "it is damaged: {cause}. Restore it from a backup, or delete it with --cascade=orphan and apply the bundle again, which lists the bundle's objects anew"
+            "it is damaged: {cause}. Restore it from a backup, or delete it with --cascade=orphan and apply the manifests again, which lists their objects anew"
         ),
     )
 }
