@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     InstanceId, Live, Settings, is_kubectl,
     marks::{self, ARGO_CD, Application, Evidence, HELM_HOOK, Rank},
-    names::{LAST_APPLIED_ANNOTATION, MANAGED_BY_LABEL},
+    names::{LAST_APPLIED_ANNOTATION, MANAGED_BY_LABEL, MOVE_MANAGER, PENDING_MANAGER_PREFIX},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -77,9 +77,12 @@ impl Manager {
     /// For an object without marks: kubectl, what its label says, or the client that wrote it first.
     pub fn by_hints(object: &Live) -> Option<Self> {
         let own = &object.metadata;
+        // Times are whole seconds, so a relabelling can seem as early as the create.
+        let only_labels =
+            |manager: &str| manager == MOVE_MANAGER || manager.starts_with(PENDING_MANAGER_PREFIX);
         let first = own
             .writers()
-            .filter(|entry| entry.subresource.is_empty())
+            .filter(|entry| entry.subresource.is_empty() && !only_labels(&entry.manager))
             .min_by_key(|entry| entry.time);
         let client = first.as_ref().map(|entry| &*entry.manager);
         // `helm template | kubectl apply` leaves Helm's label.
@@ -146,6 +149,8 @@ mod tests {
             (json!({"labels": {"app.kubernetes.io/instance": "shop"}}), ""),
             (json!({"labels": {MANAGED_BY_LABEL: "pulumi"}}), "pulumi"),
             (json!({"managedFields": [client("kubectl-label", "2"), client("Terraform", "1")]}), "Terraform"),
+            (json!({"managedFields": [client("earmark-move", "1"), client("kubectl-create", "1")]}), "kubectl"),
+            (json!({"managedFields": [client("earmark-children/a", ""), client("operator", "1")]}), "operator"),
             (json!({}), ""),
         ];
         for (given, expected) in cases {

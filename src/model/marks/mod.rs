@@ -11,7 +11,7 @@ use std::borrow::Cow;
 
 pub use custom::CustomMark;
 
-use super::{InstanceId, ManagedFieldsEntry, Metadata, Settings};
+use super::{InstanceId, Metadata, Settings};
 
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -363,8 +363,7 @@ impl Marks for Metadata {
     }
 
     fn managers(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        let entries = self.managed_fields.iter();
-        (entries.filter_map(|entry| ManagedFieldsEntry::parse(entry)))
+        self.writers()
             .filter(|entry| entry.subresource.is_empty())
             .map(|entry| entry.manager)
     }
