@@ -1,6 +1,10 @@
 //! The one place that reads and plans. It writes nothing.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -31,7 +35,6 @@ use crate::{
         options::Options,
         planner,
         record::{instance::Instance, undo::Undo},
-        remove::kept::Kept,
         snapshot::Snapshot,
     },
     store::record::Stored,
@@ -58,9 +61,9 @@ pub struct Draft {
     pub parts: usize,
     /// The other namespaces with a record of this ID, if a delete looked.
     pub same_id_elsewhere: Vec<String>,
-    /// If a person was asked about this very plan: what the guards kept in their list, by UID. That
-    /// stays, and no other plan may take this one's place.
-    pub shown: Option<HashMap<String, Kept>>,
+    /// If a person was asked about this very plan: the UIDs that their list showed as kept. Those
+    /// stay, and no other plan may take this one's place.
+    pub shown: Option<HashSet<String>>,
 }
 
 impl Draft {

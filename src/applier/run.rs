@@ -1,6 +1,6 @@
 //! The pipeline that every writing command goes through: plan, try, lock, execute, fold.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -20,7 +20,6 @@ use crate::{
     plan::{
         event::{Action, Change, Event},
         options::{Command, Options},
-        remove::kept::Kept,
         write::{manifest, step::Step},
     },
     relabel,
@@ -82,12 +81,12 @@ pub async fn show(context: &Context<'_>, draft: &mut Draft, report: &mut Vec<Cha
     draft.shown = Some(kept);
 }
 
-/// Returns also what the guards would keep.
+/// Returns also the UIDs of what would be kept.
 async fn preview(
     context: &Context<'_>,
     draft: &Draft,
     report: &mut Vec<Change>,
-) -> (Result<(), Failure>, HashMap<String, Kept>) {
+) -> (Result<(), Failure>, HashSet<String>) {
     let mut instance = draft.instance.clone();
     // The real run stores a record first, which `--owner-references` then names.
     if draft.options.command.applies() {
@@ -100,7 +99,7 @@ async fn preview(
     let outcome = context.unless_stopped(executor.run()).await;
     executor.flush_events();
     let outcome = outcome.and(context.unless_stopped(executor.remove_home()).await);
-    (outcome, executor.removed.reasons)
+    (outcome, executor.removed.kept)
 }
 
 pub async fn carry_out(

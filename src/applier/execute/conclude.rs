@@ -8,7 +8,7 @@ use crate::{
         Stage,
         event::Event,
         record::keep::Ending,
-        remove::{deletion::Deletion, kept::Kept, removal},
+        remove::{deletion::Deletion, kept::Kept},
     },
 };
 
@@ -111,10 +111,9 @@ impl Executor<'_> {
             false => self.remove(home).await,
             true => self.narrowed(home).await.map(|stage| {
                 for Deletion { live, .. } in stage {
-                    self.tell(removal::kept_event(
-                        &live,
-                        &Kept::Holds("the instance's record".to_owned()),
-                    ));
+                    let why = Kept::Holds("the instance's record".to_owned());
+                    let event = self.removed.keep(&live, &why);
+                    self.tell(event);
                 }
             }),
         };

@@ -14,7 +14,7 @@ use crate::{
         hooks::policy::Afterwards,
         options::Options,
         record::instance::Instance,
-        remove::{kept::Kept, progress::RemovalProgress},
+        remove::progress::RemovalProgress,
     },
     wait,
 };
@@ -24,8 +24,8 @@ pub struct Executor<'a> {
     pub plan: &'a Plan,
     pub options: &'a Options,
     pub bodies: &'a HashMap<ObjectKey, Packed>,
-    /// What a question listed as kept, by UID.
-    pub shown_kept: Option<&'a HashMap<String, Kept>>,
+    /// The UIDs that a question listed as kept.
+    pub shown_kept: Option<&'a HashSet<String>>,
     pub instance: &'a mut Instance,
     /// Grows as the bundle brings new kinds.
     pub catalog: Catalog,

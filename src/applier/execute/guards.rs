@@ -38,10 +38,9 @@ impl Executor<'_> {
         verdicts.extend(join_all(checks).await);
         verdicts.extend(self.check_users(stage).await);
         verdicts.extend(self.check_hook_secrets(stage).await);
-        let shown = stage.iter().filter_map(|deletion| {
-            let (uid, why) = self.shown_kept?.get_key_value(deletion.live.uid())?;
-            Some((uid.clone(), why.clone()))
-        });
+        let shown = (stage.iter())
+            .filter_map(|deletion| self.shown_kept?.get(deletion.live.uid()))
+            .map(|uid| (uid.clone(), Kept::Shown));
         let now = (verdicts.into_iter()).filter_map(|(uid, verdict)| Some((uid, verdict.err()?)));
         shown.chain(now).collect()
     }

@@ -59,6 +59,8 @@ pub enum Kept {
     InDoubt(String),
     #[error("it was made after the plan; run the command again")]
     Unplanned,
+    #[error("the list showed it as kept; the next run checks it again")]
+    Shown,
     #[error("{0} still uses it; a later run removes it")]
     InUse(String),
     #[error("what it was to go with stays")]
@@ -86,7 +88,11 @@ impl Kept {
     pub fn needs_record(&self) -> bool {
         matches!(
             self,
-            Self::NotExpiring | Self::OwnsClaim(_) | Self::ClaimsUnknown(_) | Self::NeededBy(_)
+            Self::NotExpiring
+                | Self::Shown
+                | Self::OwnsClaim(_)
+                | Self::ClaimsUnknown(_)
+                | Self::NeededBy(_)
         )
     }
 }

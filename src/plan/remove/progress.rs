@@ -28,8 +28,6 @@ pub struct RemovalProgress {
     pub api_groups: BTreeSet<String>,
     /// What the run has kept beyond the plan.
     pub kept_since: Vec<ObjectRef>,
-    /// Why, by UID.
-    pub reasons: HashMap<String, Kept>,
     /// Whether it has kept something that a later delete could remove.
     pub needs_record: bool,
     /// Whether it has kept a Namespace for what that holds, or may hold.
@@ -91,7 +89,6 @@ impl RemovalProgress {
     pub fn keep(&mut self, live: &Live, why: &Kept) -> Event {
         self.kept.insert(live.uid().to_owned());
         self.kept_since.push(live.reference());
-        self.reasons.insert(live.uid().to_owned(), why.clone());
         self.needs_record |= why.needs_record();
         self.has_kept_a_namespace |=
             live.kind() == Kind::Namespace && matches!(why, Kept::Holds(_) | Kept::Unknown(_));

@@ -167,14 +167,9 @@ fn a_member_that_was_handed_to_another_record_is_kept() {
     assert!(app.is_intact(&given));
 }
 
-#[test]
-fn what_the_question_listed_as_kept_stays_until_the_next_delete() {
-    let app = Instance::homeless(Cluster::plain());
-    let (own, theirs, home) = (config_map("own"), config_map("theirs"), namespace(&app.ns));
-    app.apply(std::slice::from_ref(&own)).ok();
-    app.create_by_hand(&theirs);
-
-    let line = format!("{EARMARK} delete {} -n {}", app.id, app.ns);
+/// Deletes on a terminal, where `by_hand` goes while the question is open.
+fn delete_and_answer_after(app: &Instance, flags: &str, by_hand: &Value) -> String {
+    let line = format!("{EARMARK} delete {} -n {} {flags}", app.id, app.ns);
     let on_terminal = app.user.command(tool("script"));
     let mut command = on_terminal
         .args(["-qec", &line, "/dev/null"])
@@ -185,13 +180,46 @@ fn what_the_question_listed_as_kept_stays_until_the_next_delete() {
     while !shown.contains("[y/N]") {
         assert_ne!(screen.read_line(&mut shown).unwrap(), 0, "{shown}");
     }
-    app.user.delete(&app.path(&theirs));
+    app.user.delete(&app.path(by_hand));
+    eventually("it to go", || !app.has(by_hand));
     delete.stdin.as_ref().unwrap().write_all(b"y\n").unwrap();
     screen.read_to_string(&mut shown).unwrap();
     assert!(delete.wait().unwrap().success(), "{shown}");
-    assert!(!app.has(&own) && app.is_intact(&home), "{shown}");
+    shown
+}
 
-    assert_actions(&app.delete().json(), &[(&home, "deleted")]);
+#[test]
+fn what_the_question_listed_as_kept_stays_until_the_next_delete() {
+    let cluster = Cluster::plain();
+    let own = config_map("own");
+    let check = |app: &Instance, flags: &str, cause: &Value, kept: &Value| {
+        let shown = delete_and_answer_after(app, flags, cause);
+        assert!(shown.contains("the list showed it as kept"), "{shown}");
+        assert!(!app.has(&own) && app.is_intact(kept), "{shown}");
+        let report = app.delete().args(flags).json();
+        assert_eq!(action_of(&report, kept), "deleted");
+    };
+
+    let (app, theirs) = (Instance::homeless(cluster), config_map("theirs"));
+    app.apply(std::slice::from_ref(&own)).ok();
+    app.create_by_hand(&theirs);
+    check(&app, "", &theirs, &namespace(&app.ns));
+
+    let (app, (crd, widget)) = (Instance::new(cluster), crd_and_widget());
+    app.apply(&[own.clone(), crd.clone()]).ok();
+    app.create_once_served(&widget);
+    check(&app, "--crds", &widget, &crd);
+
+    // The claim keeps the record, and the record its namespace.
+    let (app, far) = (Instance::homeless(cluster), cluster.namespace("far"));
+    let (set, data) = (
+        in_namespace(&stateful_set("db"), &far),
+        in_namespace(&claim("data-db-0"), &far),
+    );
+    app.apply(&[own.clone(), set.clone()]).ok();
+    eventually("the claim", || app.has(&data));
+    app.apply(std::slice::from_ref(&own)).ok();
+    check(&app, "", &data, &namespace(&app.ns));
 }
 
 #[test]
