@@ -81,6 +81,26 @@ fn the_first_signal_rolls_back() {
 }
 
 #[test]
+fn a_second_signal_ends_the_run_and_the_rollback_stays_due() {
+    let app = Instance::new(Cluster::plain());
+    app.apply(&[version(1)]).ok();
+    // Its finalizer holds the rollback up.
+    let web = held(&deployment("web"));
+    let apply = app.apply(&[version(2), web.clone()]);
+    let run = apply
+        .args("--rollback-on-failure --lock-duration 3s")
+        .spawn();
+    eventually("the Deployment", || app.has(&web));
+    run.signal(Signal::TERM);
+    app.await_terminating(&web);
+    run.signal(Signal::TERM);
+    run.wait().code(130);
+    app.let_go(&web);
+    app.rollback().ok();
+    assert!(app.live_version() == "1" && !app.has(&web));
+}
+
+#[test]
 fn a_revision_holds_no_secret_of_another_namespace() {
     let cluster = Cluster::plain();
     let (app, far) = (Instance::new(cluster), cluster.namespace("far"));

@@ -1,5 +1,6 @@
 //! Secrets' values in text that is not about the Secret, through each command that prints it.
 
+use super::hooks::hook;
 use super::*;
 
 const PASSWORD: &str = "hunter2-hunter2";
@@ -58,6 +59,25 @@ fn a_value_is_masked_in_every_format_and_names_stay() {
     }
     assert_eq!(outputs[4].json()["error"]["reason"], "invalid");
     assert!(!app.record().to_string().contains("hunter2"));
+}
+
+#[test]
+fn a_value_is_masked_in_a_hooks_failure_and_in_a_delete() {
+    let app = Instance::new(Cluster::plain());
+    let quoting = config_map("quoting");
+    let db = secret("db", json!({"password": PASSWORD}));
+    let bundle = [db, hook(&quoting, "pre-upgrade,pre-delete,test", "0")];
+    app.apply(&bundle).ok();
+    let quote = format!("'{PASSWORD}'");
+    refuse(&app, &quoting, "object.metadata.name == 'quoting'", &quote);
+    let upgrade = app.apply(&bundle).arg("--run-hooks");
+    for command in [upgrade, app.command("test"), app.delete()] {
+        let text = command.fails().to_string();
+        assert!(
+            text.contains("refused: ***") && !text.contains("hunter2"),
+            "{text}"
+        );
+    }
 }
 
 #[test]

@@ -88,6 +88,32 @@ fn a_forged_record_reaches_into_no_other_namespace() {
 }
 
 #[test]
+fn a_forged_record_gives_a_prune_and_gc_nothing_more() {
+    let cluster = Cluster::plain();
+    for is_gc in [false, true] {
+        let (app, far) = (Instance::new(cluster), cluster.namespace("far"));
+        let labels = json!({"metadata": {"labels": {"app": "pg", LABEL: app.id}}});
+        let data = with(&in_namespace(&claim("data-pg-0"), &far), labels.clone());
+        let theirs = with(&role("theirs"), labels);
+        app.create_by_hand(&data);
+        let uid = app.create_by_hand(&theirs)["metadata"]["uid"].take();
+        app.apply(&[role("own")]).args("--ttl 1ms").ok();
+        let own = app.record()["inventory"][0].take();
+        let forged = with(&own, json!({"name": "theirs", "uid": uid}));
+        let set =
+            json!({"namespace": far, "set": "pg", "templates": ["data"], "labels": {"app": "pg"}});
+        app.forge_record(json!({"inventory": [own, forged], "claimSets": [set]}));
+        let command = match is_gc {
+            true => app.gc().arg("--yes"),
+            false => app.apply(&[version(1)]),
+        };
+        let output = command.arg("--volumes").ok();
+        assert!(!app.has(&role("own")), "{output}");
+        assert!(app.is_intact(&theirs) && app.is_intact(&data), "{output}");
+    }
+}
+
+#[test]
 fn a_real_sets_claim_in_another_namespace_is_found_after_the_set_has_gone() {
     let cluster = Cluster::plain();
     let (app, far) = (Instance::new(cluster), cluster.namespace("far"));

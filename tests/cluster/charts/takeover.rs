@@ -329,3 +329,53 @@ fn there_is_a_way_back_to_helm() {
         assert!(!shop.is_listed_by_helm() && shop.settings()["greeting"] == "again");
     }
 }
+
+/// Rewrites the release's one revision, as whoever may write its Secret can.
+fn forge_release(shop: &Shop, edit: impl FnOnce(&mut Value)) {
+    use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+    use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+
+    let secret = release_secrets(shop).remove(0);
+    let text = BASE64.decode(secret["data"]["release"].as_str().unwrap());
+    let packed = BASE64.decode(text.unwrap()).unwrap();
+    let mut release = serde_json::from_reader(GzDecoder::new(&packed[..])).unwrap();
+    edit(&mut release);
+    let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+    serde_json::to_writer(&mut packed, &release).unwrap();
+    let patch = json!({"stringData": {"release": BASE64.encode(packed.finish().unwrap())}});
+    shop.user
+        .patch(&shop.path("secrets", name_of(&secret)), &patch);
+}
+
+#[test]
+fn a_forged_release_gives_a_takeover_nothing_that_lacks_its_marks() {
+    let cluster = Cluster::plain();
+    let settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}";
+    let shop = Shop::of(cluster, "helm", &[("templates/settings.yaml", settings)]);
+    shop.helm_upgrade("").ok();
+    let far = cluster.namespace("far");
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "quota"}});
+    let mut data = objects::claim("data");
+    data["metadata"]["namespace"] = far.as_str().into();
+    cluster.create(&shop.path("resourcequotas", ""), &quota);
+    cluster.create(&path("v1", "persistentvolumeclaims", &far, ""), &data);
+
+    forge_release(&shop, |release| release["namespace"] = far.as_str().into());
+    let refusal = shop.untouched_by(shop.apply("--from-helm shop"));
+    refusal.code(2).stderr_has("installed in the namespace");
+
+    forge_release(&shop, |release| {
+        release["namespace"] = shop.ns.as_str().into();
+        release["manifest"] = format!("{settings}\n---\n{quota}\n---\n{data}\n").into();
+    });
+    shop.apply("--from-helm shop --volumes").ok();
+    shop.earmark("rollback", "1").code(1);
+    shop.earmark("delete", "--yes --volumes").ok();
+    assert!(!shop.has("configmaps", "settings"));
+    let data = path("v1", "persistentvolumeclaims", &far, "data");
+    for theirs in [shop.path("resourcequotas", "quota"), data] {
+        let metadata = cluster.get(&theirs)["metadata"].take();
+        assert!(metadata["deletionTimestamp"].is_null(), "{metadata}");
+        assert!(metadata["labels"].is_null(), "{metadata}");
+    }
+}
