@@ -4,7 +4,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::sources::{self, Source};
 use crate::{
@@ -32,7 +32,7 @@ pub struct HelmRevision {
 /// `V` holds values, or skips them.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct ReleaseJson<V: Default = Value> {
+pub(super) struct ReleaseJson<V: Default = Option<Map<String, Value>>> {
     version: u64,
     namespace: String,
     info: Info,
@@ -131,14 +131,10 @@ impl<V: Default> ReleaseJson<V> {
 
 impl ReleaseJson {
     pub fn into_release(self) -> Release {
-        let given = match self.config {
-            Value::Object(given) => given,
-            _ => Default::default(),
-        };
         Release {
             values: Some(Values {
-                given,
-                defaults: self.chart.values,
+                given: self.config.unwrap_or_default(),
+                defaults: self.chart.values.map_or(Value::Null, Value::Object),
             }),
             notes: self.info.notes,
             is_imported: false,

@@ -67,7 +67,7 @@ fn an_untagged_object_gets_its_reason_and_its_cure() {
         ("", release(Kind::Secret), vec![], "auto mode is off", "earmark bind cluster --auto"),
         ("opted out", release(Kind::Secret), vec![], "earmark.dev/auto=false", "earmark bind namespace shop --auto"),
         ("not installed", release(Kind::Secret), vec![], "auto mode is off", "earmark install"),
-        ("", pod(), controller(release(Kind::StatefulSet)), "StatefulSet shop/r is untagged too: its marks", "earmark bind cluster --auto"),
+        ("", pod(), controller(release(Kind::StatefulSet)), "StatefulSet shop/r has no ID either: its marks", "earmark bind cluster --auto"),
         ("", pod(), controller(set("a")), "belongs to a, but it was created before", "earmark audit -n shop --fix"),
         ("not installed", pod(), controller(set("a")), "not installed", "earmark audit -n shop --fix"),
         ("", pod(), controller(tagged(&widgets, "a")), "may not read Widget.example.com", "aggregate-to-owners"),

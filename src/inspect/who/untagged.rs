@@ -57,7 +57,7 @@ pub fn explain(facts: &Facts) -> Untagged {
         };
         if subject.uid() != facts.object.uid() {
             let owner = subject.reference();
-            found.reason = format!("its owner {owner} is untagged too: {}", found.reason);
+            found.reason = format!("its owner {owner} has no ID either: {}", found.reason);
         }
         return found;
     }
@@ -218,7 +218,7 @@ impl Facts<'_> {
                 Ok(None) => format!("its owner {object} has gone"),
                 Err(_) => format!("its owner {object} cannot be read"),
                 Ok(Some(owner)) if self.id_of(owner).is_none() => {
-                    format!("its owner {object} is untagged")
+                    format!("its owner {object} has no ID")
                 }
                 Ok(Some(_)) => format!("it was not made for {object}"),
             },

@@ -19,7 +19,7 @@ const NEAR_SECONDS: i64 = 7 * 24 * 3600;
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 const RENEW: &str = "renew it if you supply it. A server that makes its own renews it while it runs, and logs why it cannot";
-const TRUST: &str = "start the server, which mends the caBundle. If you supply the certificate, put its CA in ca.crt beside it, or pass --tls-ca";
+const TRUST: &str = "start the server, which corrects the caBundle. If you supply the certificate, put its CA in ca.crt beside it, or pass --tls-ca";
 
 pub async fn check(
     cluster: &Cluster,

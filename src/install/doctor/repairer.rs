@@ -72,7 +72,7 @@ async fn running(cluster: &Cluster, installation: &Installation) -> Result<Vec<F
             None => "`earmark bind cluster --auto` deploys one",
         };
         let absent = RUNNING.ok(format!(
-            "none is deployed, so gaps stay until someone mends them: {how}"
+            "none is deployed, so gaps stay until someone labels them: {how}"
         ));
         return Ok(Vec::from_iter(
             installation.cluster_mode.auto.then_some(absent),
