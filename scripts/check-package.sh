@@ -15,6 +15,18 @@ export CARGO_BUILD_BUILD_DIR=${CARGO_BUILD_BUILD_DIR:-$repo/target/check-package
 kubectl=$("$repo/scripts/tools.sh" kubectl)
 helm=$("$repo/scripts/tools.sh" helm)
 
+# install CARGO_INSTALL_ARGUMENT...: cargo would take the build folder's earlier earmark for this one.
+install() {
+  for profile in dev release; do
+    cargo clean --quiet --manifest-path "$repo/Cargo.toml" --target-dir "$tmp/target" --package earmark --profile $profile
+  done
+  cargo install --locked --color never "$@" 2>&1 | tee "$tmp/install.log"
+  grep -q 'Compiling earmark' "$tmp/install.log" || {
+    echo "check-package.sh: cargo reused an earlier binary: remove $CARGO_BUILD_BUILD_DIR" >&2
+    exit 1
+  }
+}
+
 # check ROOT: the binary that was installed there.
 check() {
   "$repo/examples/demo.sh" "$1/bin/earmark"
@@ -29,7 +41,7 @@ check() {
 cd "$tmp"
 echo "== From a git URL"
 git clone --quiet --bare "$repo" earmark.git
-cargo install --locked --root from-git --git "file://$tmp/earmark.git" "$@" earmark
+install --root from-git --git "file://$tmp/earmark.git" "$@" earmark
 check "$tmp/from-git"
 
 echo "== From the packaged crate"
@@ -37,7 +49,7 @@ git clone --quiet earmark.git checkout
 (cd checkout && cargo package --locked --no-verify --target-dir "$tmp/target")
 rm -rf checkout
 tar -xf target/package/earmark-*.crate
-cargo install --locked --root from-crate --path earmark-*/ "$@"
+install --root from-crate --path earmark-*/ "$@"
 check "$tmp/from-crate"
 
 echo "== The crate's chart, packaged"
