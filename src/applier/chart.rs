@@ -126,7 +126,7 @@ async fn render(
 
 async fn client_side(context: &Context<'_>, helm: &Helm, target: &Target<'_>) -> Option<Rendered> {
     let (shown, mut reader) = (helm.crds().await.ok()?, Reader::default());
-    reader.read("crds", shown.as_bytes());
+    reader.read("crds", &shown);
     let (crds, _) = reader.finish_packed();
     let own: Vec<_> = (crds.iter())
         .flat_map(|crd| manifest::defined_by(&crd.object))

@@ -8,7 +8,6 @@ use serde_json::{Map, Value};
 
 use super::sources::{self, Source};
 use crate::{
-    bundle::Reader,
     model::{
         Failure, Manifest, Metadata, ObjectExt, ObjectKey, Packed,
         revision::{ChartInfo, Release, Values},
@@ -82,22 +81,31 @@ struct Hook {
     manifest: String,
 }
 
+pub(super) struct CrdFile {
+    path: String,
+    content: Vec<u8>,
+}
+
+impl CrdFile {
+    pub fn source(&self) -> Source<'_> {
+        let Self { path, content } = self;
+        Source { path, content }
+    }
+}
+
 impl<V: Default> ReleaseJson<V> {
     /// The manifests, and then the hooks.
     pub fn sources(&self) -> Vec<Source<'_>> {
-        let mut sources = sources::split(&self.manifest);
-        for Hook {
-            path,
-            manifest: text,
-        } in self.hooks.iter().flatten()
-        {
-            sources.push(Source { path, text });
-        }
+        let mut sources = sources::split(self.manifest.as_bytes());
+        sources.extend(self.hooks.iter().flatten().map(|hook| Source {
+            path: &hook.path,
+            content: hook.manifest.as_bytes(),
+        }));
         sources
     }
 
-    /// The path and text of each manifest in the chart's own `crds/`. A release lacks its subcharts'.
-    pub fn crd_files(&self) -> Vec<(String, String)> {
+    /// The manifests in the chart's own `crds/`. A release lacks its subcharts'.
+    pub fn crd_files(&self) -> Vec<CrdFile> {
         let is_manifest = |file: &&File| {
             let name = file.name.to_ascii_lowercase();
             file.name.starts_with("crds/")
@@ -107,8 +115,10 @@ impl<V: Default> ReleaseJson<V> {
         };
         let read = |file: &File| {
             let bytes = BASE64_STANDARD.decode(file.data.as_deref().unwrap_or_default());
-            let text = String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned();
-            (format!("{}/{}", self.chart.metadata.name, file.name), text)
+            CrdFile {
+                path: format!("{}/{}", self.chart.metadata.name, file.name),
+                content: bytes.unwrap_or_default(),
+            }
         };
         self.chart
             .files
@@ -150,11 +160,7 @@ impl HelmRevision {
                 "it is damaged, unpacks to over 16 MiB, or holds no release of Helm 3 or 4",
             )
         })?;
-        let mut reader = Reader::default();
-        for source in json.sources() {
-            source.read_into(&mut reader);
-        }
-        let (manifests, problems) = reader.finish_packed();
+        let (manifests, problems) = sources::read(&json.sources()).finish_packed();
         Failure::together(problems)?;
         let Info {
             status,
@@ -183,14 +189,10 @@ impl HelmRevision {
 /// themselves. What Helm could not have applied either names nothing.
 pub fn listed_objects(stored: &str, is_secret: bool) -> Option<(String, Vec<ObjectKey>)> {
     let json: ReleaseJson<IgnoredAny> = tag::decode_release(stored, is_secret)?;
-    let mut reader = Reader::default();
-    for source in json.sources() {
-        source.read_into(&mut reader);
-    }
-    for (path, text) in json.crd_files() {
-        reader.read(&path, text.as_bytes());
-    }
-    let (manifests, _) = reader.finish_packed();
+    let crds = json.crd_files();
+    let mut files = json.sources();
+    files.extend(crds.iter().map(CrdFile::source));
+    let (manifests, _) = sources::read(&files).finish_packed();
     let keys = (manifests.iter()).map(|own| own.object.head().reference().key());
     Some((json.namespace, keys.collect()))
 }

@@ -15,8 +15,8 @@ use super::{
     command::{HOW_TO_GET, helm, run},
     pipes,
     program::Printed,
-    release::ReleaseJson,
-    sources::{self, Source},
+    release::{CrdFile, ReleaseJson},
+    sources,
 };
 use crate::{
     bundle::to_yaml,
@@ -81,10 +81,7 @@ impl Helm {
             .map_err(|_| Failure::bad_input(format!("helm printed no release: {HOW_TO_GET}")))?;
         let files = json.crd_files();
         let all_files;
-        let mut crds: Vec<_> = files
-            .iter()
-            .map(|(path, text)| Source { path, text })
-            .collect();
+        let mut crds: Vec<_> = files.iter().map(CrdFile::source).collect();
         if sources::has_more_than(&shown, &crds) {
             // Only Helm knows which subcharts the values turn on.
             all_files = self.template(target, &capabilities.await?).await?;
@@ -107,7 +104,7 @@ impl Helm {
         &self,
         target: &Target<'_>,
         capabilities: &Capabilities,
-        shown: &str,
+        shown: &[u8],
     ) -> Result<Rendered, Failure> {
         let printed = self.template(target, capabilities).await?;
         let (crds, templates): (Vec<_>, Vec<_>) =
@@ -118,17 +115,16 @@ impl Helm {
         })
     }
 
-    /// The text of all `crds/`, without rendering. It includes subcharts that are turned off.
-    pub async fn crds(&self) -> Result<String, Failure> {
-        let printed = run(&mut helm(&self.chart.show_crds()), None).await?;
-        Ok(String::from_utf8_lossy(&printed.stdout).into_owned())
+    /// The content of all `crds/`, without rendering. It includes subcharts that are turned off.
+    pub async fn crds(&self) -> Result<Vec<u8>, Failure> {
+        Ok(run(&mut helm(&self.chart.show_crds()), None).await?.stdout)
     }
 
     /// The same, or nothing for a folder that is seen to have no subcharts.
-    async fn subchart_crds(&self) -> Result<String, Failure> {
+    async fn subchart_crds(&self) -> Result<Vec<u8>, Failure> {
         let chart = Path::new(&self.chart.reference);
         if chart.is_dir() && !chart.join("charts").exists() {
-            return Ok(String::new());
+            return Ok(Vec::new());
         }
         self.crds().await
     }
@@ -155,10 +151,10 @@ impl Helm {
         &self,
         target: &Target<'_>,
         capabilities: &Capabilities,
-    ) -> Result<String, Failure> {
+    ) -> Result<Vec<u8>, Failure> {
         let mut command = helm(&self.chart.template(&self.connection, target, capabilities));
         let printed = run(&mut command, reused_values(target).as_deref()).await?;
-        Ok(String::from_utf8_lossy(&printed.stdout).into_owned())
+        Ok(printed.stdout)
     }
 }
 

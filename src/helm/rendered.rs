@@ -1,6 +1,6 @@
 //! The objects that Helm or kustomize printed. No I/O.
 
-use super::sources::Source;
+use super::sources::{self, Source};
 use crate::{
     bundle::Reader,
     model::{
@@ -36,13 +36,7 @@ impl Rendered {
     }
 
     pub(super) fn of_chart(crds: &[Source], templates: &[Source], said: &[String]) -> Self {
-        let read = |sources: &[Source]| {
-            let mut reader = Reader::default();
-            sources
-                .iter()
-                .for_each(|source| source.read_into(&mut reader));
-            Self::of(reader, Vec::new())
-        };
+        let read = |files| Self::of(sources::read(files), Vec::new());
         let (mut all, templates) = (read(crds), read(templates));
         all.crd_count = all.manifests.len();
         all.manifests.extend(templates.manifests);

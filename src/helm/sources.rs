@@ -1,63 +1,74 @@
 //! Helm prints each rendered file under a `# Source:` line. No I/O.
 
+use memchr::{memchr, memmem};
+
 use crate::bundle::Reader;
 
-const MARKER: &str = "---\n# Source: ";
+const MARKER: &[u8] = b"---\n# Source: ";
 
 /// One rendered file, or a part of one.
 #[derive(Debug, PartialEq)]
 pub struct Source<'a> {
     /// Empty where a post-renderer has dropped the comment.
     pub path: &'a str,
-    pub text: &'a str,
+    /// A file of `crds/` is as its author saved it, and need not be UTF-8.
+    pub content: &'a [u8],
 }
 
 impl Source<'_> {
-    pub fn read_into(&self, reader: &mut Reader) {
-        let name = if self.path.is_empty() {
-            "the chart"
-        } else {
-            self.path
-        };
-        reader.read(&format!("{name} (rendered)"), self.text.as_bytes());
-    }
-
     /// `shown` is what `helm show crds` printed. A file of `crds/` that was itself rendered once has
     /// `# Source:` lines of its own.
-    pub fn is_in_crds(&self, shown: &str) -> bool {
+    pub fn is_in_crds(&self, shown: &[u8]) -> bool {
         let mut folders = self.path.split('/').skip(1).step_by(2);
         folders.find(|name| *name != "charts") == Some("crds")
-            || shown.contains(&format!("# Source: {}\n", self.path))
+            || memmem::find(shown, format!("# Source: {}\n", self.path).as_bytes()).is_some()
     }
 }
 
-pub fn split(printed: &str) -> Vec<Source<'_>> {
-    let is_line_start = |at: &usize| *at == 0 || printed[..*at].ends_with('\n');
-    let starts = printed.match_indices(MARKER).map(|(at, _)| at);
-    let mut bounds = vec![0];
-    bounds.extend(starts.filter(is_line_start));
-    bounds.push(printed.len());
-    let mut sources = Vec::new();
-    for part in bounds.windows(2).map(|pair| &printed[pair[0]..pair[1]]) {
-        let named = part
-            .strip_prefix(MARKER)
-            .and_then(|rest| rest.split_once('\n'));
-        let (path, text) = named.unwrap_or(("", part));
-        if !text.is_empty() {
-            sources.push(Source { path, text });
-        }
+pub fn read(sources: &[Source<'_>]) -> Reader {
+    let mut reader = Reader::default();
+    for Source { path, content } in sources {
+        let name = if path.is_empty() { "the chart" } else { path };
+        reader.read(&format!("{name} (rendered)"), content);
     }
-    sources
+    reader
+}
+
+pub fn split(printed: &[u8]) -> Vec<Source<'_>> {
+    let is_line_start = |at: &usize| *at == 0 || printed[..*at].ends_with(b"\n");
+    let mut bounds = vec![0];
+    bounds.extend(memmem::find_iter(printed, MARKER).filter(is_line_start));
+    bounds.push(printed.len());
+    let parts = bounds.windows(2).map(|pair| &printed[pair[0]..pair[1]]);
+    let source = |part| {
+        named(part).unwrap_or(Source {
+            path: "",
+            content: part,
+        })
+    };
+    parts
+        .map(source)
+        .filter(|own| !own.content.is_empty())
+        .collect()
+}
+
+fn named(part: &[u8]) -> Option<Source<'_>> {
+    let rest = part.strip_prefix(MARKER)?;
+    let end = memchr(b'\n', rest)?;
+    Some(Source {
+        path: str::from_utf8(&rest[..end]).ok()?,
+        content: &rest[end + 1..],
+    })
 }
 
 /// Whether `helm show crds` printed more than the chart's own files.
-pub fn has_more_than(shown: &str, own: &[Source<'_>]) -> bool {
-    let content = |text: &str| {
-        text.lines()
-            .filter(|line| !["", "---"].contains(&line.trim()))
+pub fn has_more_than(shown: &[u8], own: &[Source<'_>]) -> bool {
+    let lines = |content: &[u8]| {
+        (content.split(|byte| *byte == b'\n'))
+            .filter(|line| !matches!(line.trim_ascii(), b"" | b"---"))
             .count()
     };
-    content(shown) > own.iter().map(|file| content(file.text)).sum()
+    lines(shown) > own.iter().map(|file| lines(file.content)).sum()
 }
 
 #[cfg(test)]
@@ -66,14 +77,17 @@ mod tests {
 
     #[test]
     fn each_file_keeps_its_last_line_break() {
-        let printed = "a: 1\n---\n# Source: c/b.yaml\nb: |\n  ---\n# Source: no\n---\n# Source: c/d.yaml\nd: 1\n";
-        let sources: Vec<_> = (split(printed).iter().map(|own| (own.path, own.text))).collect();
+        let printed = b"a: 1\n---\n# Source: c/b.yaml\nb: |\n  ---\n# Source: no\n---\n# Source: c/d.yaml\nd: 1\n";
+        let sources: Vec<_> = (split(printed).iter().map(|own| (own.path, own.content))).collect();
         let expected = [
             ("", "a: 1\n"),
             ("c/b.yaml", "b: |\n  ---\n# Source: no\n"),
             ("c/d.yaml", "d: 1\n"),
         ];
-        assert_eq!(sources, expected);
+        assert_eq!(
+            sources,
+            expected.map(|(path, text)| (path, text.as_bytes()))
+        );
     }
 
     #[test]
@@ -87,9 +101,9 @@ mod tests {
             ("crds/templates/a.yaml", false),
             ("shop/charts/crds/templates/a.yaml", false),
         ] {
-            let shown = "# Source: upstream/templates/crd.yaml\n";
+            let shown = b"# Source: upstream/templates/crd.yaml\n";
             assert_eq!(
-                Source { path, text: "" }.is_in_crds(shown),
+                Source { path, content: b"" }.is_in_crds(shown),
                 expected,
                 "{path}"
             );

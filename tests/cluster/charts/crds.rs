@@ -146,6 +146,46 @@ fn all_of_crds_is_shared_and_kept_but_only_of_subcharts_that_are_on() {
 }
 
 #[test]
+fn a_file_of_crds_is_never_stored_with_a_character_replaced() {
+    let cluster = Cluster::plain();
+    for (helm, folder) in HELMS
+        .iter()
+        .flat_map(|helm| [(helm, ""), (helm, "charts/db/")])
+    {
+        let name = unique("saved");
+        let text = format!(
+            "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {{name: {name}, annotations: {{by: café}}}}\n"
+        );
+        let role = path("rbac.authorization.k8s.io/v1", "clusterroles", "", &name);
+        let file = format!("{folder}crds/a.yaml");
+        let shop = Shop::of(
+            cluster,
+            helm,
+            &[
+                ("templates/a.yaml", &template("name: settings", "")),
+                (
+                    "charts/db/Chart.yaml",
+                    "apiVersion: v2\nname: db\nversion: 1.0.0\n",
+                ),
+                (&file, ""),
+            ],
+        );
+        let latin_1: Vec<_> = text.chars().map(|own| own as u8).collect();
+        fs::write(shop.chart.join(&file), latin_1).unwrap();
+        shop.helm_upgrade("").fails();
+        shop.with_chart("apply", "")
+            .code(2)
+            .stderr_has(&file)
+            .stderr_has("save the file as UTF-8");
+        assert!(cluster.find(&role).is_none());
+
+        shop.write(&[(&file, &format!("\u{feff}{}", text.replace('\n', "\r\n")))]);
+        shop.apply("").ok();
+        assert_eq!(cluster.get(&role)["metadata"]["annotations"]["by"], "café");
+    }
+}
+
+#[test]
 fn what_renders_only_once_the_crds_exist_is_tried_before_any_hook() {
     let cluster = Cluster::plain();
     let (operator, _, widget) = operator(cluster, "helm");
