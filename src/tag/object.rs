@@ -36,19 +36,19 @@ pub(super) struct Metadata<'a> {
     #[serde(borrow)]
     owner_references: Option<Vec<OwnerReference<'a>>>,
     #[serde(borrow)]
-    managed_fields: Option<Vec<Writer<'a>>>,
+    managed_fields: Option<Vec<ManagedFieldsEntry<'a>>>,
 }
 
-/// An entry of `managedFields`. Its fields are half of an object's text, and are passed over once.
+/// Its fields are half of an object's text, and are passed over once.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub(super) struct Writer<'a> {
+pub(super) struct ManagedFieldsEntry<'a> {
     manager: Option<Text<'a>>,
     subresource: Option<Text<'a>>,
     pub api_version: Option<Text<'a>>,
 }
 
-impl Writer<'_> {
+impl ManagedFieldsEntry<'_> {
     /// `None` if it wrote a subresource.
     pub fn manager(&self) -> Option<&str> {
         let is_main = self.subresource.as_deref().is_none_or(str::is_empty);
@@ -94,7 +94,7 @@ impl<'a> Object<'a> {
         self.metadata.as_ref()?.annotations.as_ref()?.text(key)
     }
 
-    pub(super) fn managed_fields(&self) -> &[Writer<'a>] {
+    pub(super) fn managed_fields(&self) -> &[ManagedFieldsEntry<'a>] {
         let metadata = self.metadata.as_ref();
         (metadata.and_then(|own| own.managed_fields.as_deref())).unwrap_or_default()
     }

@@ -28,6 +28,16 @@ impl Instance<'_> {
         );
     }
 
+    /// Creates a PVC with this instance's label. Returns it, and an entry of `claimSets` that matches it.
+    fn anothers_claim_in(&self, far: &str) -> (Value, Value) {
+        let labels = json!({"metadata": {"labels": {"app": "pg", LABEL: self.id}}});
+        let data = with(&in_namespace(&claim("data-pg-0"), far), labels);
+        self.create_by_hand(&data);
+        let set =
+            json!({"namespace": far, "set": "pg", "templates": ["data"], "labels": {"app": "pg"}});
+        (data, set)
+    }
+
     fn forge_first_revision(&self, manifests: &[Value]) {
         let name = format!("{}-r1-1", name_of(&self.records()[0]));
         let piece = BASE64.encode(packed(&json!({"manifests": manifests})));
@@ -75,13 +85,9 @@ fn a_forged_entry_and_hook_take_no_quota() {
 #[test]
 fn a_forged_record_reaches_into_no_other_namespace() {
     let cluster = Cluster::plain();
-    let (app, far) = (Instance::new(cluster), cluster.namespace("far"));
-    let labels = json!({"metadata": {"labels": {"app": "pg", LABEL: app.id}}});
-    let data = with(&in_namespace(&claim("data-pg-0"), &far), labels);
-    app.create_by_hand(&data);
+    let app = Instance::new(cluster);
+    let (data, set) = app.anothers_claim_in(&cluster.namespace("far"));
     app.apply(&[version(1)]).ok();
-    let set =
-        json!({"namespace": far, "set": "pg", "templates": ["data"], "labels": {"app": "pg"}});
     app.forge_record(json!({"claimSets": [set]}));
     app.delete().args("--volumes --labelled").ok();
     assert!(app.is_intact(&data));
@@ -91,17 +97,16 @@ fn a_forged_record_reaches_into_no_other_namespace() {
 fn a_forged_record_gives_a_prune_and_gc_nothing_more() {
     let cluster = Cluster::plain();
     for is_gc in [false, true] {
-        let (app, far) = (Instance::new(cluster), cluster.namespace("far"));
-        let labels = json!({"metadata": {"labels": {"app": "pg", LABEL: app.id}}});
-        let data = with(&in_namespace(&claim("data-pg-0"), &far), labels.clone());
-        let theirs = with(&role("theirs"), labels);
-        app.create_by_hand(&data);
+        let app = Instance::new(cluster);
+        let (data, set) = app.anothers_claim_in(&cluster.namespace("far"));
+        let theirs = with(
+            &role("theirs"),
+            json!({"metadata": {"labels": {LABEL: app.id}}}),
+        );
         let uid = app.create_by_hand(&theirs)["metadata"]["uid"].take();
         app.apply(&[role("own")]).args("--ttl 1ms").ok();
         let own = app.record()["inventory"][0].take();
         let forged = with(&own, json!({"name": "theirs", "uid": uid}));
-        let set =
-            json!({"namespace": far, "set": "pg", "templates": ["data"], "labels": {"app": "pg"}});
         app.forge_record(json!({"inventory": [own, forged], "claimSets": [set]}));
         let command = match is_gc {
             true => app.gc().arg("--yes"),
