@@ -35,8 +35,14 @@ pub async fn read_owners(
     namespaces.remove(EVERYWHERE);
     let mut known = ClaimOwners::default();
     let mut found = Vec::new();
-    // A cluster-scoped custom resource can own claims in any namespace.
-    if custom.iter().any(|object| object.namespace.is_empty()) {
+    // What is cluster-scoped can own claims in any namespace, and an operator's can own Namespaces and CRDs.
+    let is_global =
+        |object: &ObjectRef| object.namespace.is_empty() && !object.group_kind().is_namespace();
+    if going.iter().any(is_global) {
+        let mut kinds = kinds.clone();
+        if custom.iter().copied().any(is_global) {
+            kinds.extend([Kind::Namespace.resource(), Kind::Crd.resource()]);
+        }
         let listed = context.cluster.scan(&kinds, &Scope::Everywhere, "").await;
         let listed = listed.complete().map(|all| found = all);
         if listed.is_ok() {
@@ -60,10 +66,12 @@ pub async fn read_owners(
         Err(unread) => known.unread_owner = Some(unread.into()),
     }
     for live in found {
-        if live.kind() == Kind::VolumeClaim {
-            known.claims.push(live);
-        } else if !live.metadata.owner_references.is_empty() {
-            known.owners.insert(live.uid().to_owned(), live);
+        match live.kind() {
+            Kind::VolumeClaim => known.claims.push(live),
+            _ if live.metadata.owner_references.is_empty() => {}
+            Kind::Crd => known.crds.push(live),
+            Kind::Namespace => drop(known.namespaces.insert(live.metadata.name.clone(), live)),
+            _ => drop(known.owners.insert(live.uid().to_owned(), live)),
         }
     }
     add_owners(context, catalog, &mut known).await;
@@ -76,7 +84,8 @@ async fn add_owners(context: &Context<'_>, catalog: &Catalog, known: &mut ClaimO
     loop {
         let claims = (known.claims.iter()).filter(|claim| claim_owners::holds_data(claim));
         let mut sought = Vec::new();
-        for child in claims.chain(known.owners.values()) {
+        let holders = known.namespaces.values().chain(&known.crds);
+        for child in claims.chain(holders).chain(known.owners.values()) {
             for owner in &child.metadata.owner_references {
                 let kind = GroupKind::of(&owner.api_version, &owner.kind);
                 if let Ok(resource) = catalog.preferred(&kind)

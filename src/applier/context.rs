@@ -87,6 +87,7 @@ impl Context<'_> {
     /// In a diff, tells the difference and adds its fields to the event.
     pub fn show_difference(&self, event: &mut Event, difference: &Difference) {
         if self.mode == Mode::Diff && !difference.is_empty() {
+            let difference = &difference.masked();
             self.tell(Notice::Difference(&event.change.object, difference));
             event.change.fields = difference.fields();
         }

@@ -25,6 +25,7 @@ use crate::{
         Catalog, Failure, ObjectKey, Packed,
         record::{Outcome, Record},
         revision::{Revision, RevisionInfo},
+        scrub,
     },
     plan::{
         Plan,
@@ -88,6 +89,9 @@ pub async fn prepare(
         Some(stored) => stored.clone(),
         None => context.load().await?,
     };
+    if let Some(stored) = &stored {
+        (context.unless_stopped(goal.resume(context, &stored.record))).await?;
+    }
     prepare_from(context, goal, options, stored).await
 }
 
@@ -125,6 +129,7 @@ pub async fn prepare_from(
         &options,
         Timestamp::now(),
     );
+    (instance.inventory.keys()).for_each(|key| scrub::learn_name(&key.name));
     let needed = needs::revisions(&bundle, &instance, &options);
     let reads = async {
         let (snapshot, revisions, for_digest) = futures::join!(
@@ -173,7 +178,13 @@ pub async fn prepare_from(
     crds::guard(context, &mut draft.plan, &instance, &options).await?;
     draft.previous = snapshot.previous;
     if options.rollback_on_failure {
-        draft.undo = Some(Undo::of(&draft.plan, &instance, &options, undo_target));
+        draft.undo = Some(Undo::of(
+            &draft.plan,
+            &instance,
+            stored_record,
+            &options,
+            undo_target,
+        ));
     }
     if options.needs_digest() {
         if key.is_none() && digest::has_secrets(&bundle) {

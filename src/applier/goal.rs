@@ -21,7 +21,7 @@ use crate::{
         options::{Command, HookChoice, Options},
         record::{history, undo::Undo},
     },
-    store::record,
+    store::{lock, record},
 };
 
 pub enum Source {
@@ -54,6 +54,19 @@ pub struct Request {
 }
 
 impl Goal {
+    /// A rollback that still has its lock was killed at its very end, or is ending now. Going back
+    /// from that would return to the revision that it left.
+    pub async fn resume(&mut self, context: &Context<'_>, record: &Record) -> Result<(), Failure> {
+        let last = record.current_revision().and_then(|info| info.rollback_to);
+        if matches!(self, Self::Rollback(None))
+            && let Some(target) = record.going_back_to.or(last)
+            && lock::exists(&context.cluster, &context.namespace, &context.id).await?
+        {
+            *self = Self::Rollback(Some(target));
+        }
+        Ok(())
+    }
+
     /// `history` starts as that of `record`, or of a new one.
     pub async fn request(
         &mut self,
@@ -87,11 +100,10 @@ impl Goal {
             Self::Delete => {
                 let runs_hooks =
                     options.command == Command::Delete && options.hooks != HookChoice::Never;
-                let input = match record.filter(|_| runs_hooks) {
-                    Some(record) => delete_hooks(context, record).await?,
-                    None => Input::default(),
+                return match record.filter(|_| runs_hooks) {
+                    Some(record) => delete_hooks(context, record, options).await,
+                    None => Ok(resolve(context, Input::default(), options)),
                 };
-                return Ok(resolve(context, input, options));
             }
             Self::Rollback(Some(number)) | Self::Compare(Some(number)) => {
                 history::find(needed()?, *number)?
@@ -176,26 +188,32 @@ impl Source {
     }
 }
 
-async fn delete_hooks(context: &Context<'_>, record: &Record) -> Result<Input, Failure> {
-    if !record.may_have_delete_hooks() {
-        return Ok(Input::default());
-    }
-    let stored = async {
-        revisions::input(
-            context,
-            record,
-            history::latest(record, "to take them from")?,
-        )
-        .await
-    };
-    let mut input = stored.await.map_err(|failure| {
+async fn delete_hooks(
+    context: &Context<'_>,
+    record: &Record,
+    options: Options,
+) -> Result<Request, Failure> {
+    let unread = |failure: Failure| {
         let failure =
             failure.about("the delete hooks cannot be read (--no-hooks deletes without them)");
         failure.before_any_write()
-    })?;
-    (input.manifests).retain(|manifest| Hook::of(manifest.object.head()).is_some());
-    input.spared.clear();
-    Ok(input)
+    };
+    for info in history::since_last_success(record).filter(|_| record.may_have_delete_hooks()) {
+        let mut input = (revisions::input(context, record, info).await).map_err(unread)?;
+        (input.manifests).retain(|manifest| Hook::of(manifest.object.head()).is_some());
+        input.spared.clear();
+        let request = resolve(context, input, options.clone());
+        if request.bundle.delete_hooks().next().is_some() {
+            return Ok(request);
+        }
+    }
+    if record.has_delete_hooks == Some(true) {
+        return Err(unread(history::no_such_revision(
+            record,
+            "revision that holds them",
+        )));
+    }
+    Ok(resolve(context, Input::default(), options))
 }
 
 /// Whether a delete has hooks to run. One whose revision cannot be read may have.
@@ -203,11 +221,10 @@ pub async fn has_delete_hooks(context: &Context<'_>, record: &Record) -> bool {
     if let Some(known) = record.has_delete_hooks {
         return known;
     }
-    let Ok(input) = delete_hooks(context, record).await else {
-        return true;
-    };
-    let request = resolve(context, input, Options::of(Command::Delete));
-    request.bundle.delete_hooks().next().is_some()
+    let request = delete_hooks(context, record, Options::of(Command::Delete)).await;
+    request.map_or(true, |request| {
+        request.bundle.delete_hooks().next().is_some()
+    })
 }
 
 /// The records in a namespace, or in all if it is empty, that have expired or cannot be read.

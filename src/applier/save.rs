@@ -98,7 +98,7 @@ impl<'a> Saver<'a> {
         for (info, content) in imported {
             contents.push((info.revision, revision::encode(content)?));
         }
-        let own = history::revision(plan, bundle, instance, previous.as_ref());
+        let own = history::revision(plan, bundle, instance, previous.as_ref(), options);
         contents.push((record.next_revision(), revision::encode(&own)?));
         let saves: Vec<_> = (contents.iter())
             .map(|(number, bytes)| revision::save(cluster, record, *number, bytes))

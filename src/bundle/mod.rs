@@ -36,6 +36,7 @@ mod yaml;
 
 pub use clean::{remove_keys, strip_server_fields};
 pub use kinds::resources_of;
+pub use limits::{MAX_DEPTH, MAX_VALUES_IN_REQUEST};
 pub use list::write_json_list;
 pub use pairs::Pairs;
 pub use portable::make_portable;

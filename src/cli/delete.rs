@@ -90,19 +90,18 @@ impl Args {
             change.action == Action::Deleted || change.object.namespace == context.namespace
         };
         let has_found = report.iter().any(is_here);
-        match (
-            !has_found && summary.left_behind.is_empty(),
-            summary.same_id_elsewhere.is_empty(),
-        ) {
-            (true, true) => output::note(&format!("{none}, and nothing to delete")),
-            (true, false) => {
+        match (has_found, summary.same_id_elsewhere.is_empty()) {
+            (false, true) if summary.left_behind.is_empty() => {
+                output::note(&format!("{none}, and nothing to delete"));
+            }
+            (false, false) => {
                 return Err(Failure::new(
                     Reason::NotFound,
                     format!("{none}; {elsewhere}"),
                 ));
             }
-            (false, false) => output::note(&elsewhere),
-            (false, true) => {}
+            (true, false) => output::note(&elsewhere),
+            (_, true) => {}
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use crate::{
         events::{self, Event, EventUpdate, Report, Request, Watch},
         instance_objects::Query,
     },
-    model::{Failure, InstanceId, printable},
+    model::{Failure, InstanceId, printable, scrub},
 };
 
 const EXAMPLES: &str = "\
@@ -125,7 +125,7 @@ impl Args {
         }
         let mut stored = stored.into_iter();
         loop {
-            let event = match stored.next() {
+            let mut event = match stored.next() {
                 Some(event) => event,
                 None => match watch.next().await? {
                     Some(EventUpdate::Event(event)) => *event,
@@ -136,6 +136,7 @@ impl Args {
                     None => return Ok(()),
                 },
             };
+            event.message = scrub::text(&event.message).into_owned();
             let text = match self.output {
                 Format::Text => columns.line(&cells(&event, home)),
                 Format::Json => serde_json::to_string(&event)? + "\n",

@@ -11,8 +11,8 @@ use std::{
 use super::output;
 use crate::{
     bundle::{Pairs, Reader, Stash},
-    model::{Failure, Manifest, Packed},
-    plan::bundle::Input,
+    model::{Failure, Manifest},
+    plan::bundle::{Input, Skipped},
 };
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -113,16 +113,27 @@ impl InputArgs {
     }
 }
 
-/// Whatever parses in these folders and below. The rest is no part of the input, and so no error.
-fn read_subfolders(folders: &[PathBuf]) -> Vec<Manifest<Packed>> {
-    let mut walk = Walk {
-        recursive: true,
-        ..Walk::default()
-    };
-    for folder in folders {
-        walk.folder(folder);
+/// These folders and those below are no part of the input, so nothing in them is an error.
+fn read_subfolders(folders: &[PathBuf]) -> Skipped {
+    let (mut skipped, mut seen, mut open) = (Skipped::default(), HashSet::new(), folders.to_vec());
+    while let Some(path) = open.pop() {
+        if !fs::canonicalize(&path).is_ok_and(|real| seen.insert(real)) {
+            continue;
+        } else if path.is_dir() && !path.join("Chart.yaml").exists() {
+            open.extend(sorted_entries(&path).unwrap_or_default());
+        } else if path.is_file() && has_manifest_extension(&path) {
+            let mut walk = Walk::default();
+            walk.file(&path);
+            let (manifests, problems) = walk.reader.finish_packed();
+            skipped.manifests.extend(manifests);
+            if !problems.is_empty()
+                && let Ok(text) = fs::read_to_string(&path)
+            {
+                skipped.unread.push((path.display().to_string(), text));
+            }
+        }
     }
-    walk.reader.finish_packed().0
+    skipped
 }
 
 #[derive(Default)]

@@ -41,7 +41,7 @@ pub struct AllowDeleteArgs {
     /// Delete PersistentVolumeClaims and PersistentVolumes and their data, even a StatefulSet's, an operator's, or those that a scale-down drops. With --labelled, delete linked objects too
     #[arg(long)]
     volumes: bool,
-    /// Also delete CRDs that have no resources left and the rest of a chart's crds/, and change a CRD even if its resources then lose stored values
+    /// Also delete CRDs that have no resources left, those that a deleted custom resource owns and their resources, and the rest of a chart's crds/. Change a CRD even if its resources then lose stored values
     #[arg(long)]
     crds: bool,
 }
@@ -292,6 +292,7 @@ pub fn summarise(subject: impl std::fmt::Display, changes: &[Change], mode: Mode
 
 /// An object, with what there is to say of it.
 pub fn describe(change: &Change) -> String {
+    scrub::learn_name(&change.object.name);
     let hook = change.hook.map(|event| format!("{event} hook"));
     let remarks = hook
         .into_iter()

@@ -107,7 +107,7 @@ pub fn spans(spans: &[(Colour, &str)]) {
     ));
 }
 
-/// A line of a diff. It is a manifest's own text, in which a Secret's fields are masked already.
+/// A line of a diff. It is a manifest's own text, in which Secrets' values are masked already.
 pub fn verbatim(spans: &[(Colour, &str)]) {
     static COLOURED: LazyLock<bool> = LazyLock::new(|| wants_colour(&io::stdout()));
     let mut line: String = spans

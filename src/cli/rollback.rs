@@ -41,7 +41,7 @@ pub struct Rollback {
     /// Delete the PersistentVolumeClaims and PersistentVolumes that the revision lacks or scales down, and their data
     #[arg(long)]
     volumes: bool,
-    /// Also take CRDs back, even if their resources then lose the values of newer fields, and delete unused ones that the revision lacks
+    /// Also take CRDs back, even if their resources then lose the values of newer fields, and delete unused ones that the revision lacks. A pruned custom resource takes along the CRDs that it owns, with their resources
     #[arg(long)]
     crds: bool,
     /// Refuse to prune more than this many objects, or this share of the members

@@ -224,7 +224,7 @@ impl Cluster {
         name: &str,
     ) -> Result<(), ApiError> {
         let path = url(resource, namespace, Some(name), &[("dryRun", "All")]);
-        let options = json!({"dryRun": ["All"]});
+        let options = json!({"dryRun": ["All"], "propagationPolicy": Propagation::Background});
         let tried = self.write::<Value>(resource, Method::DELETE, path, JSON, &options);
         tried.await.map(drop)
     }

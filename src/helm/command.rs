@@ -37,17 +37,27 @@ pub async fn run(command: &mut Command, input: Option<&str>) -> Result<Printed, 
     }
 }
 
-/// A fault against the chart's schema quotes the value, which may be a password.
+/// What stands before and after a value in Helm's errors: against the chart's schema, in `--set`, and
+/// in rendered YAML.
+const QUOTES: [(&str, &str); 6] = [
+    ("': '", "' does not match "),
+    ("': '", "' is not valid "),
+    ("key \"", "\" has no value"),
+    ("key map \"", "\" has no value"),
+    ("unknown anchor '", "' referenced"),
+    (" `", "` as a !!"),
+];
+
+/// The value may be a password.
 fn without_value(line: &str) -> String {
-    let masked = || {
-        let (place, rest) = line
-            .split_once("': '")
-            .filter(|(place, _)| place.contains("at '/"))?;
-        let causes = ["' does not match ", "' is not valid "];
-        let end = causes.iter().find_map(|cause| rest.rfind(cause))?;
-        Some(format!("{place}': '{MASK}{}", &rest[end..]))
-    };
-    masked().unwrap_or_else(|| line.to_owned())
+    let masked = QUOTES.iter().find_map(|(before, after)| {
+        let (start, rest) = line.split_once(before)?;
+        Some(format!(
+            "{start}{before}{MASK}{}",
+            &rest[rest.rfind(after)?..]
+        ))
+    });
+    masked.unwrap_or_else(|| line.to_owned())
 }
 
 /// Asked only after a failure, since it takes as long as a render.
@@ -74,6 +84,18 @@ fn version(text: &str) -> Option<(u32, u32)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_error_quotes_no_value() {
+        for line in [
+            "- at '/db/password': 'VALUE' does not match pattern '^a'",
+            "failed parsing --set data: key \"VALUE\" has no value",
+            "error converting YAML to JSON: yaml: unknown anchor 'VALUE' referenced",
+            "yaml: cannot decode !!str `VALUE` as a !!int",
+        ] {
+            assert_eq!(without_value(line), line.replace("VALUE", MASK));
+        }
+    }
 
     #[test]
     fn a_version_is_read_from_its_start() {

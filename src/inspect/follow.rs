@@ -6,6 +6,7 @@ use super::{
     instance_objects::Query,
     observer::{Extent, Observer},
     rows::Row,
+    secrets,
     status::Report,
 };
 use crate::{
@@ -46,6 +47,8 @@ pub async fn follow(
 ) -> Report {
     let mut waiter = Waiter::new(options.wait);
     let mut observer = Observer::start(cluster, catalog, query).await;
+    let objects = observer.report.rows().map(|row| row.object.clone());
+    secrets::learn(cluster, query, objects).await;
     let mut shown = None;
     let mut rounds = 0;
     loop {

@@ -29,11 +29,11 @@ pub async fn manifests(
 ) -> Result<Vec<Value>, Failure> {
     let revision = revision::load(cluster, record, history::find(record, number)?).await?;
     let mut manifests: Vec<_> = revision.manifests.iter().map(Packed::open).collect();
-    for manifest in manifests
-        .iter_mut()
-        .filter(|manifest| manifest.group_kind().is_secret())
-    {
-        secret::mask(None, Some(manifest));
+    for manifest in &mut manifests {
+        if manifest.group_kind().is_secret() {
+            secret::mask(None, Some(manifest));
+        }
+        secret::mask_copies(manifest, &Value::Null, "");
     }
     Ok(manifests)
 }

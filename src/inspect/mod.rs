@@ -13,6 +13,7 @@ mod namespaces;
 mod observer;
 pub mod releases;
 pub mod rows;
+mod secrets;
 pub mod status;
 pub mod usage;
 pub mod who;

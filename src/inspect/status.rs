@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     instance_objects::{self, Absence, InstanceObjects, Query},
     rows::{self, Row, Verdict},
+    secrets,
 };
 use crate::{
     cluster::{Catalog, Cluster},
@@ -78,10 +79,15 @@ impl Report {
 }
 
 pub async fn report(cluster: &Cluster, catalog: &Catalog, query: &Query<'_>) -> Report {
-    AllInstances::take(cluster, catalog, query)
-        .await
-        .report(cluster, query)
-        .await
+    let instances = AllInstances::take(cluster, catalog, query).await;
+    let report = instances.report(cluster, query).await;
+    if report
+        .rows()
+        .any(|row| row.health.state != State::Ready || row.object.group_kind().is_custom())
+    {
+        secrets::learn(cluster, query, report.rows().map(|row| row.object.clone())).await;
+    }
+    report
 }
 
 /// The objects of each instance that a query means, with the namespace to ask for it by.

@@ -76,6 +76,22 @@ pub fn is_kubectl(manager: &str) -> bool {
     manager == "kubectl" || manager.starts_with("kubectl-")
 }
 
+/// Whether a field manager is a program that people change objects with by hand. A web console
+/// passes on its browser's name, and Lens that of its HTTP library.
+pub fn is_by_hand(manager: &str) -> bool {
+    const OTHERS: [&str; 8] = [
+        "oc",
+        "k9s",
+        "Mozilla",
+        "node-fetch",
+        "dashboard",
+        "headlamp",
+        "argocd-server",
+        "curl",
+    ];
+    is_kubectl(manager) || OTHERS.contains(&manager)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

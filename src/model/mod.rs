@@ -36,7 +36,7 @@ pub use id::{InstanceId, check_label_key, check_label_value, check_namespace};
 pub use kind_table::{Kind, RBAC_GROUP, Trait};
 pub use kinds::{GroupKind, KindFilter};
 pub use live::Live;
-pub use managed_fields::{ManagedFieldsEntry, is_kubectl, writers_of};
+pub use managed_fields::{ManagedFieldsEntry, is_by_hand, is_kubectl, writers_of};
 pub use manager::Manager;
 pub use metadata::{Metadata, OwnerReference, Stub};
 pub use namespace_defaults::{is_namespace_default, namespace_defaults};

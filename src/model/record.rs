@@ -2,7 +2,10 @@
 //! older earmark would misread needs a new format number. They hold no object's body and nothing
 //! derived from a Secret's values.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -47,7 +50,7 @@ pub struct Record {
     /// The revision that a rollback set out for, and has not reached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub going_back_to: Option<u64>,
-    /// Whether the last bundle had delete hooks. `None` if only its revision can tell.
+    /// Whether it has delete hooks. `None` if only its revisions can tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub has_delete_hooks: Option<bool>,
     /// Whether a Role beside the record lists what runs have vouched for.
@@ -112,6 +115,9 @@ pub struct Entry {
     /// Of the manifest that was last written.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub digest: String,
+    /// Of a custom resource's manifest without its metadata, for a run that has no revision to compare.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub body_digest: String,
     /// The object as that write left it. Absent while another write is under way.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen: Option<Fingerprint>,
@@ -133,6 +139,9 @@ pub struct Entry {
     /// Out of the bundle, and left by `--no-prune`. Like a retired one, it may join another instance.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unpruned: bool,
+    /// It existed before `--adopt` took it, so going back does not remove it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
     /// What a hook made: its absence is normal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hook: bool,
@@ -360,6 +369,14 @@ impl Record {
             .rfind(|info| info.outcome == Outcome::Succeeded)
     }
 
+    /// Sets the expiry. Zero clears it, and `None` renews it by its last length.
+    pub fn renew(&mut self, ttl: Option<Duration>, now: Timestamp) {
+        let last = self.ttl_seconds.map(Duration::from_secs);
+        let ttl = ttl.or(last).filter(|ttl| !ttl.is_zero());
+        self.expires_at = ttl.and_then(|ttl| now.checked_add(ttl).ok());
+        self.ttl_seconds = ttl.map(|ttl| ttl.as_secs().max(1));
+    }
+
     pub fn has_expired(&self, now: Timestamp) -> bool {
         self.expires_at.is_some_and(|at| at <= now)
     }
@@ -425,6 +442,7 @@ impl Entry {
             order,
             uid: String::new(),
             digest: String::new(),
+            body_digest: String::new(),
             seen: None,
             expires: false,
             failed: false,
@@ -432,6 +450,7 @@ impl Entry {
             rewritten: false,
             retired: false,
             unpruned: false,
+            adopted: false,
             hook: false,
         }
     }

@@ -16,7 +16,7 @@ use base64::{
     alphabet::STANDARD,
     engine::{GeneralPurpose, GeneralPurposeConfig},
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Map, Value};
 
 use super::{ObjectExt, printable};
@@ -45,10 +45,11 @@ const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 /// Switches, and the words that reports are made of.
-const PUBLIC_WORDS: &str = "true false null none enabled disabled created configured unchanged \
+const PUBLIC_WORDS: &str = "true false null none http https enabled disabled created configured unchanged \
     pruned deleted kept skipped failed ready progressing terminating missing";
 /// In a file of settings, what follows a key that ends so is a secret by itself.
-const SECRET_KEYS: [&str; 5] = ["password", "passwd", "secret", "token", "apikey"];
+const SECRET_KEYS: &str =
+    "password passwd pass passphrase pwd secret token apikey secretkey accesskey privatekey";
 /// These hold gzip, which is masked as a blob. The manifests inside are learnt when they are read.
 const PACKED_TYPES: [&str; 2] = ["earmark.dev/revision", "helm.sh/release.v1"];
 /// The fields of a JSON report that hold free text.
@@ -79,6 +80,12 @@ pub fn knows_values() -> bool {
 /// Free text, without the values of any Secret that has been learnt.
 pub fn text(text: &str) -> Cow<'_, str> {
     known().scrub(text)
+}
+
+/// A field of a manifest, without those values. Its base64, such as a CA's, is no packed revision.
+pub fn field(text: &str) -> Cow<'_, str> {
+    let known = known();
+    mask(text, &known.values.find(text), &known.names)
 }
 
 /// Scrubs the free text in a report, and leaves its keys, names and numbers alone.
@@ -208,6 +215,7 @@ impl Values {
                 self.add_whole(line);
             }
             self.add_words(line);
+            self.add_passwords(line);
         }
     }
 
@@ -222,13 +230,30 @@ impl Values {
             for part in parts.filter(|part| looks_generated(part)) {
                 self.add_runs(part);
             }
-            let key = word.to_ascii_lowercase();
-            follows_secret_key = SECRET_KEYS.iter().any(|end| key.ends_with(end));
+            follows_secret_key = is_secret_key(word);
         }
-        // The password in `postgres://app:password@db`.
+    }
+
+    /// A password may hold blanks and punctuation, so only its place in a line shows where it ends.
+    fn add_passwords(&mut self, line: &str) {
+        let is_wrapping = |c: char| c.is_whitespace() || "\"',;".contains(c);
+        if let Some((key, value)) = line.split_once([':', '='])
+            && is_secret_key(key.trim_matches(is_wrapping))
+        {
+            self.add_whole(value.trim_matches(is_wrapping));
+        }
+        // As in `postgres://app:password@db`.
         for address in line.split("://").skip(1) {
             let login = address.split_once('@').map_or("", |(login, _)| login);
-            self.add_whole(login.split_once(':').map_or("", |(_, password)| password));
+            let password = login.split_once(':').map_or("", |(_, password)| password);
+            self.add_whole(password);
+            self.add_whole(&percent_decode_str(password).decode_utf8_lossy());
+        }
+        // As in `.pgpass`.
+        if let [_, port, _, _, password] = Vec::from_iter(line.splitn(5, ':'))[..]
+            && (port == "*" || port.parse::<u16>().is_ok())
+        {
+            self.add_whole(password);
         }
     }
 
@@ -275,6 +300,11 @@ impl Values {
         }
         is_hidden
     }
+}
+
+fn is_secret_key(word: &str) -> bool {
+    let key = word.to_ascii_lowercase().replace(['_', '-'], "");
+    SECRET_KEYS.split(' ').any(|end| key.ends_with(end))
 }
 
 fn is_public(text: &str) -> bool {
@@ -374,6 +404,12 @@ mod tests {
             ("пароль", "неверный пароль!", "неверный ***!"),
             ("mysql://app:swordfish@db/shop", "denied for swordfish", "denied for ***"),
             (settings, "swordfish, k3yK3yk3y", "***, ***"),
+            ("DB_PASS=correct-horse\nA=b", "tried correct-horse", "tried ***"),
+            ("SECRET_KEY=lowercaseonly\nA=b", "tried lowercaseonly", "tried ***"),
+            ("[db]\npassword = Xk9&mP2;q@z", "tried Xk9&mP2;q@z", "tried ***"),
+            ("db:\n  password: \"open sesame\"", "tried open sesame", "tried ***"),
+            ("mysql://app:s3c%40r%21t@db", "tried s3c@r!t", "tried ***"),
+            ("db:5432:shop:app:swordfish", "shop denies swordfish", "shop denies ***"),
             ("admin", "admin asked an administrator", "*** asked an administrator"),
             ("other", "data: H4sIAAAAAAAA/6pWykjNyclX", "data: ***"),
         ] {

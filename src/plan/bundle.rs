@@ -28,7 +28,15 @@ use crate::{
 const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 
 /// Reads the subfolders that `-f` passed over for want of `-R`. Only a prune needs them.
-pub type Subfolders = Arc<dyn Fn() -> Vec<Manifest<Packed>> + Send + Sync>;
+pub type Subfolders = Arc<dyn Fn() -> Skipped + Send + Sync>;
+
+/// What those subfolders hold.
+#[derive(Default)]
+pub struct Skipped {
+    pub manifests: Vec<Manifest<Packed>>,
+    /// The name and text of each file that does not parse.
+    pub unread: Vec<(String, String)>,
+}
 
 /// What could be read, and what could not.
 #[derive(Clone, Default)]
@@ -56,6 +64,7 @@ pub struct Wanted {
     /// What is sent, but for the instance's own marks.
     pub manifest: Packed,
     pub digest: String,
+    pub body_digest: String,
     /// `None` for a namespace that objects need and the bundle does not define.
     pub origin: Option<Origin>,
     pub served: Served,
@@ -116,6 +125,7 @@ impl Wanted {
             digest: manifest::digest(&mut manifest),
             hook: Hook::of(&manifest),
             manifest: Packed::from(&manifest),
+            body_digest: manifest::body_digest(manifest),
             origin,
             served: Served::Yes,
             is_autoscaled: false,

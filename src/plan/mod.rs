@@ -6,6 +6,7 @@
 
 pub mod bundle;
 pub mod digest;
+pub mod edit_role;
 pub mod event;
 pub mod hooks;
 pub mod needs;

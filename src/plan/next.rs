@@ -26,6 +26,8 @@ pub struct Course {
     is_held: bool,
     /// A member could not be read, so a post-delete hook may clear away what that needs.
     has_unread_members: bool,
+    /// A rollback could not bring back an object, whose successor may be among those to prune.
+    pub lacks_an_object: bool,
     pub has_failed: bool,
     is_removing: bool,
 }
@@ -37,6 +39,7 @@ impl Course {
             shows_every_fault: options.is_diff,
             is_held: plan.removal.is_held,
             has_unread_members: Event::outcome(&plan.removal.notes).is_err(),
+            lacks_an_object: false,
             has_failed: false,
             is_removing: options.command.deletes(),
         }
@@ -47,7 +50,7 @@ impl Course {
         let is_removal = matches!(stage, Stage::Remove(_));
         self.is_removing |= is_removal && !self.has_failed;
         let is_post_delete = self.command.deletes() && when == Some(When::After);
-        if (is_removal && self.is_removing && self.is_held)
+        if (is_removal && self.is_removing && (self.is_held || self.lacks_an_object))
             || (is_post_delete && self.has_unread_members)
         {
             Next::Skip

@@ -97,10 +97,10 @@ pub fn plan(
     ));
     problems.extend(history::check_delete_hooks(bundle, &instance.record, options).err());
     problems.extend(values::check(bundle, &plan, &instance.record).err());
-    problems.extend(prune_limit::check_count(&plan.removal, instance, options).err());
+    problems.extend(prune_limit::check_count(bundle, &plan.removal, instance, options).err());
     problems
         .extend(prune_limit::check_subfolders(&plan.removal, instance, snapshot, options).err());
-    plan.vouched = trust::to_vouch_for(bundle, &plan.removal, &instance.record, options);
+    plan.vouched = trust::to_vouch_for(bundle, &plan, instance, options);
     plan.has_new_values = bundle.has_new_values;
     plan.marks = bundle.marks.clone();
     plan.has_values = (bundle.release.as_ref()).map(|release| {
@@ -111,7 +111,8 @@ pub fn plan(
     });
     plan.is_lenient = options.is_stored && bundle.release.iter().any(|release| release.is_imported);
     plan.unpruned = unpruned(bundle, instance, snapshot, options, &wanted);
-    plan.has_delete_hooks = bundle.delete_hooks().next().is_some();
+    plan.has_delete_hooks = bundle.delete_hooks().next().is_some()
+        || !history::unpruned_delete_hooks(bundle, snapshot.previous.as_ref(), options).is_empty();
     plan.before_lock = before_lock(&plan, instance, options);
     let installs_crds =
         (plan.before_lock.iter()).any(|&at| plan.steps[at].object().group_kind().is_crd());

@@ -6,8 +6,9 @@ use std::{
 };
 
 use crate::{
-    model::{Catalog, Failure, Live, Manifest, ObjectKey, Packed, Reason, revision::Revision},
+    model::{Catalog, Failure, Live, ObjectKey, Packed, Reason, revision::Revision},
     plan::{
+        bundle::Skipped,
         record::helm_import::HelmImport,
         remove::{claim_owners::ClaimOwners, rivals::Surroundings},
     },
@@ -34,7 +35,7 @@ pub struct Snapshot {
     /// Whether a list of Pods failed, so that any Pod may use anything.
     pub has_unread_pods: bool,
     /// What the subfolders hold that `-f` passed over. Read only for a prune.
-    pub skipped: Vec<Manifest<Packed>>,
+    pub skipped: Skipped,
     /// What earlier runs vouched for. Read only for a revision that reaches beyond `edit`.
     pub vouched: HashSet<String>,
     /// Why what carries the ID may not all have been found.

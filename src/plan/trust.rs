@@ -3,75 +3,82 @@
 //! live objects that name the record, and creates only what an earlier run has vouched for. The list
 //! of that is kept where `edit` cannot write.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use crate::{
-    model::{Failure, Kind, Live, ObjectRef, Reason, hex_digest, record::Record, some_of},
+    model::{
+        Failure, GroupKind, Kind, Live, ObjectExt, ObjectRef, Reason, record::Record, some_of,
+    },
     plan::{
+        Plan,
         bundle::{Bundle, Wanted},
+        edit_role::is_editable,
         hooks::annotations::Occasion,
         options::{Command, HookChoice, Options},
         record::instance::Instance,
-        remove::removal::Removal,
         snapshot::Snapshot,
         write::{
-            ownership,
+            manifest, ownership,
             step::{Intent, Step},
         },
     },
 };
 
-/// The kinds that Kubernetes' own `edit` role may write, by API group.
-#[rustfmt::skip]
-const EDITABLE: [(&str, &[&str]); 8] = [
-    ("", &["ConfigMap", "PersistentVolumeClaim", "Pod", "ReplicationController", "Secret", "Service", "ServiceAccount"]),
-    ("apps", &["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"]),
-    ("autoscaling", &["HorizontalPodAutoscaler"]),
-    ("batch", &["CronJob", "Job"]),
-    ("coordination.k8s.io", &["Lease"]),
-    ("networking.k8s.io", &["Ingress", "NetworkPolicy"]),
-    ("policy", &["PodDisruptionBudget"]),
-    ("resource.k8s.io", &["ResourceClaim", "ResourceClaimTemplate"]),
-];
-
-/// Whether whoever can forge a record in the namespace `home` can write this object too.
-fn is_editable(object: &ObjectRef, home: &str) -> bool {
-    let kind = object.group_kind();
-    let names =
-        |(group, kinds): &(&str, &[&str])| *group == kind.group && kinds.contains(&&*kind.kind);
-    object.namespace == home && EDITABLE.iter().any(names)
+/// Of the UIDs that the record gives for `absent` objects, those that no live object contradicts. A
+/// forged one may be that of someone else's claim, or of its owner.
+pub fn gone(mut absent: HashMap<&str, &ObjectRef>, snapshot: &Snapshot) -> HashSet<String> {
+    for live in &snapshot.related {
+        absent.remove(live.uid());
+        for owner in &live.metadata.owner_references {
+            let is_another = |object: &&ObjectRef| {
+                object.name != owner.name
+                    || object.group_kind() != GroupKind::of(&owner.api_version, &owner.kind)
+                    || (object.namespace != live.metadata.namespace
+                        && (snapshot.catalog.nearest(object)).is_ok_and(|kind| kind.namespaced))
+            };
+            if absent.get(&*owner.uid).is_some_and(is_another) {
+                absent.remove(&*owner.uid);
+            }
+        }
+    }
+    absent.into_keys().map(str::to_owned).collect()
 }
 
-/// How the list of what was vouched for names an object, whatever its content.
-fn name_token(object: &ObjectRef) -> String {
-    let name = format!(
-        "{}/{}/{}",
-        object.group_kind(),
-        object.namespace,
-        object.name
-    );
-    hex_digest(name.as_bytes(), 24)
-}
-
-/// What this run vouches for: the members that it prunes, and the hooks that the user gave it.
+/// The digests that this run vouches for: of the members that it prunes, as they were last written,
+/// and of the hooks that the user gave it.
 pub fn to_vouch_for(
     bundle: &Bundle,
-    removal: &Removal,
-    record: &Record,
+    plan: &Plan,
+    instance: &Instance,
     options: &Options,
 ) -> Vec<String> {
     if !options.command.applies() {
         return Vec::new();
     }
-    let needs_it = |object: &ObjectRef| !is_editable(object, &record.namespace);
-    let pruned = (removal.deletions.iter())
-        .map(|deletion| deletion.live.reference())
-        .filter(needs_it);
+    let needs_it = |object: &ObjectRef| !is_editable(object, &instance.record.namespace);
+    let pruned: HashMap<_, _> = (plan.removal.deletions.iter())
+        .filter_map(|deletion| instance.inventory.get_key_value(&deletion.live.key()))
+        .filter(|(_, entry)| needs_it(&entry.object))
+        .collect();
+    let written =
+        (pruned.values()).map(|entry| manifest::without_suffixes(&entry.digest).to_owned());
+    // What a takeover prunes was last written by Helm.
+    let imported = (plan
+        .import
+        .iter()
+        .flat_map(|import| import.revisions.iter()))
+    .flat_map(|(_, revision)| &revision.manifests)
+    .filter(|stored| pruned.contains_key(&stored.head().reference().key()))
+    .map(|stored| manifest::digest(&mut stored.open()));
     let hooks = bundle.hooks.iter().filter(|wanted| {
         let runs_later = wanted.runs_on(Occasion::Rollback) || wanted.runs_on(Occasion::Test);
         !options.is_stored && runs_later && needs_it(&wanted.object)
     });
-    (pruned.map(|object| name_token(&object)))
+    (written.filter(|digest| !digest.is_empty()))
+        .chain(imported)
         .chain(hooks.map(|wanted| wanted.digest.clone()))
         .collect()
 }
@@ -101,8 +108,7 @@ pub fn check_steps(
         }
         let is_vouched_for = options.trusts_revision
             || options.command.deletes()
-            || snapshot.vouched.contains(&step.wanted.digest)
-            || snapshot.vouched.contains(&name_token(step.object()));
+            || snapshot.vouched.contains(&step.wanted.digest);
         let cause = match snapshot.get(&step.object().key()) {
             Ok(Some(live)) if ownership::is_member(&live.metadata, record) => continue,
             Ok(Some(_)) => "it does not name the record, so a stored revision may not change it: apply its manifest".to_owned(),
@@ -174,27 +180,5 @@ impl<'a> LabelReach<'a> {
             return self.namespaces.contains(&*live.metadata.namespace);
         }
         is_editable(&live.reference(), &self.instance.record.namespace)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn edit_reaches_only_its_own_kinds_in_its_own_namespace() {
-        for (api_version, kind, namespace, expected) in [
-            ("batch/v1", "Job", "home", true),
-            ("batch/v1", "Job", "far", false),
-            ("v1", "ServiceAccount", "home", true),
-            ("v1", "Endpoints", "home", false),
-            ("v1", "ResourceQuota", "home", false),
-            ("rbac.authorization.k8s.io/v1", "Role", "home", false),
-            ("example.com/v1", "Job", "home", false),
-        ] {
-            let object =
-                crate::model::Resource::new(api_version, kind, "", true).object(namespace, "a");
-            assert_eq!(is_editable(&object, "home"), expected, "{object}");
-        }
     }
 }

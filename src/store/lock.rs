@@ -57,6 +57,18 @@ fn margin(duration: Duration) -> Duration {
     duration * 4 / 5
 }
 
+/// Whether a run has the lock, or died with it. Whoever may not read it cannot take it either.
+pub async fn exists(cluster: &Cluster, namespace: &str, id: &InstanceId) -> Result<bool, ApiError> {
+    let name = record::name(id);
+    match cluster
+        .get::<Stub>(Kind::Lease.resource(), namespace, &name)
+        .await
+    {
+        Err(error) if error.is_forbidden() => Ok(false),
+        lease => Ok(lease?.is_some()),
+    }
+}
+
 impl Lock {
     /// Waits for another run to end, or for a dead one's lock to run out. `None` if the namespace
     /// is absent or terminating, and so can hold no lock.

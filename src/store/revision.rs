@@ -112,7 +112,7 @@ pub async fn load(
             .map_err(|_| damaged("a piece is not base64"))?;
     }
     CODEC.unpack(&bytes).map_err(|damage| match damage {
-        Damage::TooLarge => damaged(&damage.to_string()),
+        Damage::TooLarge | Damage::TooDense => damaged(&damage.to_string()),
         // The error's own text can quote a Secret's value.
         Damage::Unreadable(_) => damaged("its content cannot be read"),
     })

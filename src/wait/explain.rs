@@ -150,9 +150,9 @@ pub(super) async fn complete(
         for (heading, text) in &diagnosis.output {
             output.extend(block(heading, text));
         }
-        if !output.is_empty() {
-            read_secrets(cluster, pod_groups).await;
-        }
+    }
+    if !output.is_empty() || has_trouble(diagnosis) {
+        read_secrets(cluster, pod_groups).await;
     }
     let health = health::assess(&family.top, &StorageClasses::new());
     let causes = diagnosis.causes.iter();
@@ -164,9 +164,9 @@ pub(super) async fn complete(
     }
 }
 
-/// Reads the Secrets that the Pods use, which has their values masked in what the Pods printed. They
-/// need not be in the bundle: an operator may have made them.
-async fn read_secrets(cluster: &Cluster, pod_groups: &[PodGroup<'_>]) {
+/// Reads the Secrets that the Pods use, which has their values masked in what is said of the Pods.
+/// They need not be in the bundle: an operator may have made them.
+pub(super) async fn read_secrets(cluster: &Cluster, pod_groups: &[PodGroup<'_>]) {
     let mut reads = Vec::new();
     for PodGroup { pod, .. } in pod_groups {
         let mut names = BTreeSet::new();

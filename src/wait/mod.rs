@@ -25,7 +25,7 @@ mod tests;
 mod troubles;
 mod waiter;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use tokio::time::timeout_at;
 
@@ -102,11 +102,17 @@ pub struct NotReady {
     pub failure: Failure,
     /// What failed, or what was not ready in time, and why.
     pub objects: Vec<(ObjectRef, String)>,
+    /// Those of them that showed no trouble before the time ran out.
+    pub only_slow: HashSet<ObjectRef>,
 }
 
 impl NotReady {
     /// Each object comes with what its health says. Those with a known cause are named first.
     pub fn new(ending: Ending, mut objects: Vec<(ObjectRef, String, Explanation)>) -> Self {
+        let only_slow = (objects.iter())
+            .filter(|(.., why)| matches!(ending, Ending::TimedOut(_)) && !why.has_trouble)
+            .map(|(object, ..)| object.clone())
+            .collect();
         let plural = if objects.len() == 1 { "" } else { "s" };
         let (reason, what) = match ending {
             Ending::Failed => (Reason::Invalid, "failed".to_owned()),
@@ -138,6 +144,7 @@ impl NotReady {
         Self {
             failure,
             objects: whys,
+            only_slow,
         }
     }
 }

@@ -78,6 +78,7 @@ impl<'a> TroubleWatcher<'a> {
                 if let Some(key) = &cause.trouble
                     && self.told.insert((object.clone(), key.clone()))
                 {
+                    explain::read_secrets(cluster, &pod_groups).await;
                     let text = format!("{object}: {}", printable(&cause.text));
                     (self.options.listener)(Notice::Trouble(Some(object), &text));
                 }

@@ -10,6 +10,7 @@ use crate::{
             deletion::{DeleteReason, Deletion},
             kept::{self, Kept},
         },
+        write::step::Intent,
     },
 };
 
@@ -64,7 +65,9 @@ impl Executor<'_> {
         else {
             return outcome;
         };
-        let is_expendable = kept::is_expendable(step.wanted.manifest.head(), None);
+        // What a delete has not made goes with the members, under their guards.
+        let is_guarded = self.options.command.deletes() && matches!(step.intent, Intent::Skip(_));
+        let is_expendable = kept::is_expendable(step.wanted.manifest.head(), None) && !is_guarded;
         match policy::afterwards(
             run,
             outcome.is_ok(),

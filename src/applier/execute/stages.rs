@@ -1,5 +1,7 @@
 //! The stages in turn, and the one that writes.
 
+use std::collections::HashSet;
+
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 
 use crate::{
@@ -15,7 +17,10 @@ use crate::{
         bundle::Served,
         event::{Action, Effect, Event},
         next::{Course, Next},
-        write::{manifest, step::Step},
+        write::{
+            manifest,
+            step::{Intent, Step},
+        },
     },
     wait,
 };
@@ -42,6 +47,7 @@ impl Executor<'_> {
                 Next::Run => {
                     if let Err(failure) = self.stage(stage).await {
                         course.fail(stage);
+                        course.lacks_an_object |= self.has_failed_to_create(stage);
                         failures.push(failure);
                     }
                 }
@@ -58,6 +64,23 @@ impl Executor<'_> {
             failures.extend(self.conclude_removal(course.has_failed).await.err());
         }
         Failure::together(failures)
+    }
+
+    /// Before the stage's events are flushed.
+    fn has_failed_to_create(&self, stage: &Stage) -> bool {
+        let Stage::Write(steps) = stage else {
+            return false;
+        };
+        let failed: HashSet<_> = (self.events.iter())
+            .filter(|event| event.change.action == Action::Failed)
+            .map(|event| event.change.object.key())
+            .collect();
+        steps.iter().map(|&at| &self.plan.steps[at]).any(|step| {
+            let key = step.object().key();
+            let was_there =
+                (self.instance.inventory.get(&key)).is_some_and(|entry| !entry.uid.is_empty());
+            failed.contains(&key) && (step.intent == Intent::Create || !was_there)
+        })
     }
 
     async fn stage(&mut self, stage: &Stage) -> Result<(), Failure> {

@@ -45,7 +45,7 @@ impl Executor<'_> {
             return Ok(());
         }
         for target in awaited.values() {
-            self.instance.fold_wait(&target.object, true);
+            self.instance.fold_wait(&target.object, false);
         }
         let outcome = loop {
             let (troubles, seen) = mpsc::unbounded_channel();
@@ -76,7 +76,7 @@ impl Executor<'_> {
                 "\nwith --wait-for-jobs=false, a run does not wait for a Job that is no hook";
         }
         for (object, _) in &not_ready.objects {
-            self.instance.fold_wait(object, false);
+            (self.instance).fold_wait(object, !not_ready.only_slow.contains(object));
         }
         // They were written, and so reported, but never ready.
         let mut causes: HashMap<_, _> = not_ready.objects.into_iter().collect();

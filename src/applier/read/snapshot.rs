@@ -79,7 +79,11 @@ pub async fn read(
         snapshot.vouched = HashSet::from_iter(vouched::load(&context.cluster, record).await?);
     }
     if names.may_prune(bundle, &snapshot, options) {
-        snapshot.skipped = bundle.skipped.as_ref().map_or_else(Vec::new, |read| read());
+        snapshot.skipped = bundle
+            .skipped
+            .as_ref()
+            .map(|read| read())
+            .unwrap_or_default();
         let going = [names.dropped, names.lost_sets].concat();
         related::add(context, instance, &going, options, &mut snapshot).await;
     }

@@ -8,6 +8,7 @@
 //! | `serviceAccountName` is dropped | Restore it from the deprecated `serviceAccount` |
 //! | An image stops being `latest`, or a NetworkPolicy gets `egress` | Keep `imagePullPolicy` or `policyTypes` |
 //! | A Secret that kubectl applied with `stringData` is adopted | Keep the keys that the manifest drops |
+//! | A custom resource drops a map in which admission generates a value | Have it generated again |
 //! | A manifest moves to a new `apiVersion` and drops a field | Keep it, if the old version is not served |
 //!
 //! Only one write changes the object, so a workload rolls out once. An object whose manifest has not
@@ -27,7 +28,10 @@ use crate::{
             generated,
             replacement::{self, Replacement},
         },
-        write::step::Current,
+        write::{
+            ownership,
+            step::{Current, Fields},
+        },
     },
 };
 
@@ -72,7 +76,7 @@ impl Upgrade<'_> {
         Upgrade { object, ..*self }.converge(applied).await
     }
 
-    /// The manifest with what admission gave a custom resource's list items, if an apply loses that.
+    /// The manifest with what others gave a custom resource's lists, if an apply loses that.
     fn with_generated(&self, applied: &Outcome) -> Option<Value> {
         if !self.sender.resource.kind.is_custom() {
             return None;
@@ -83,23 +87,36 @@ impl Upgrade<'_> {
             &step.managed_fields(self.current, self.live, self.live, &manager),
             &manager,
         );
+        let reverts_edits = writer.options.revert_edits;
         let carried = |earlier: &Value, from: &Value| {
-            generated::carried_over(self.object, earlier, from, &writers)
+            generated::carried_over(self.object, earlier, from, &writers, reverts_edits)
         };
+        // What is taken over has no earlier manifest, unless kubectl left one.
+        let taken_over = || {
+            let known = ownership::last_applied(self.live).unwrap_or_else(|| self.object.clone());
+            (self.current.fields != Fields::Ours).then_some(known)
+        };
+        let earlier = step.earlier_manifest().or_else(taken_over)?;
+        let object = carried(&earlier, self.live);
         let after = applied.as_ref().unwrap_or(self.object);
-        if carried(self.object, self.live) == carried(self.object, after) {
-            return None;
-        }
-        let earlier = step.earlier_manifest();
-        let object = earlier.map(|earlier| carried(&earlier, self.live));
-        object.filter(|object| object != self.object)
+        (object != *self.object && object != carried(self.object, after)).then_some(object)
+    }
+
+    /// A custom resource's `applied` result, with the values that admission would otherwise make anew.
+    fn with_dropped_maps(&self, applied: &Value) -> Option<Value> {
+        let step = self.sender.step;
+        let earlier = (step.earlier.as_ref()).filter(|_| self.sender.resource.kind.is_custom())?;
+        let mut restored = applied.clone();
+        generated::restore_dropped_maps(&mut restored, self.object, &earlier.open(), self.live);
+        Some(restored)
     }
 
     /// `applied` is the dry run of a server-side apply.
     async fn converge(&self, applied: Outcome) -> Result<Converged, ApiError> {
         let Sender { writer, step, .. } = self.sender;
+        let restored = (applied.as_ref().ok()).and_then(|applied| self.with_dropped_maps(applied));
         let stored = match &applied {
-            Ok(applied) => applied,
+            Ok(applied) => restored.as_ref().unwrap_or(applied),
             Err(error) if error.is_about_content() => self.live,
             Err(error) => return Err(error.clone()),
         };

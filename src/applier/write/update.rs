@@ -169,12 +169,7 @@ impl Writer<'_> {
         let handover = |live: &Value| {
             let entries = live.items("/metadata/managedFields");
             let fields = match current.fields {
-                Fields::Deployed => ownership::adopt_managed_fields(
-                    entries,
-                    manager,
-                    live,
-                    &step.wanted.manifest.open(),
-                ),
+                Fields::Deployed => step.adopted_fields(entries, live, manager),
                 _ => step
                     .wanted
                     .replicas_to_keep(live)

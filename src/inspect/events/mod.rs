@@ -76,7 +76,12 @@ pub async fn report<'a>(
     }
 
     let read = |event: Value| Some(Event::of(&event)).filter(|event| request.wants(event));
-    let mut events = namespaces.list(Kind::Event, "", read).await?;
+    let objects = instance.items.iter().map(|item| item.reference());
+    let (events, ()) = futures::join!(
+        namespaces.list(Kind::Event, "", read),
+        super::secrets::learn(cluster, &request.query, objects),
+    );
+    let mut events = events?;
     let version = |event: &Event| (event.uid.clone(), event.resource_version.clone());
     let mut watch = Watch {
         request,

@@ -43,7 +43,9 @@ impl Instance {
                 Command::Rollback(target) => Some(target),
                 _ => None,
             };
-            record.has_delete_hooks = Some(plan.has_delete_hooks);
+            if plan.has_delete_hooks {
+                record.has_delete_hooks = Some(true);
+            }
             record.reserved_release = plan.marks.clone().or(record.reserved_release.take());
             record.has_no_values &= plan.has_values == Some(false);
             for key in &plan.unpruned {
@@ -78,6 +80,11 @@ impl Instance {
                 (entry.order, entry.hook) = (step.order, false);
                 (entry.retired, entry.unpruned) = (false, false);
             }
+            entry.adopted |= options.adopt
+                && match &step.intent {
+                    Intent::Update(current) | Intent::Join(current) => current.uid != entry.uid,
+                    intent => *intent == Intent::Undecided && entry.uid.is_empty(),
+                };
             if step.intent.writes() {
                 entry.seen = None;
             }
@@ -98,8 +105,10 @@ impl Instance {
                         .retain(|guess, _| (&guess.kind, &guess.name) != (&key.kind, &key.name));
                 }
                 let mut entry = Entry::clone(entry);
-                entry.failed = (self.inventory.get(&key))
-                    .is_some_and(|old| old.failed && old.uid == entry.uid);
+                if let Some(old) = self.inventory.get(&key) {
+                    entry.failed = old.failed && old.uid == entry.uid;
+                    entry.adopted = old.adopted;
+                }
                 self.inventory.insert(key, entry);
             }
             Effect::Forgotten => drop(self.inventory.remove(&key)),
@@ -113,9 +122,9 @@ impl Instance {
     }
 
     /// Notes how the wait for an object ended.
-    pub fn fold_wait(&mut self, object: &ObjectRef, is_ready: bool) {
+    pub fn fold_wait(&mut self, object: &ObjectRef, has_failed: bool) {
         if let Some(entry) = self.inventory.get_mut(&object.key()) {
-            entry.failed = entry.expires && !is_ready;
+            entry.failed = entry.expires && has_failed;
         }
     }
 
@@ -198,6 +207,10 @@ impl Instance {
         let error = failure.map(|failure| without_values(&failure.message, &all));
         self.record
             .finish(error, failed.iter().map(stored).collect(), now);
+        if options.command.applies() {
+            // A run may take longer than the TTL.
+            self.record.renew(options.ttl, now);
+        }
         // An install hook that was filtered out has yet to run.
         let owes_a_hook = || {
             let mut outcomes = self
@@ -211,6 +224,9 @@ impl Instance {
             })
         };
         if failure.is_none() {
+            if options.command.applies() && options.prune {
+                self.record.has_delete_hooks = Some(plan.has_delete_hooks);
+            }
             self.record.going_back_to = None;
             self.record.has_no_values = plan.has_values == Some(false) && options.command.applies();
             self.record.installed = options.command.applies()

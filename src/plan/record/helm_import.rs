@@ -13,6 +13,7 @@ use crate::{
     },
     plan::{
         bundle::{Bundle, Wanted},
+        edit_role::is_editable,
         options::Options,
         write::{
             manifest, order,
@@ -75,7 +76,12 @@ impl HelmImport {
             let is_own = match tag::marked_release(&live.metadata) {
                 Some(marked) => marked == (release, &*record.namespace),
                 // Helm marks neither its hooks nor what comes from `crds/`.
-                None if is_hook => was_hook.contains(&key) || is_left_by(release, &live.metadata),
+                // A stored hook may never have run, so it is no claim to a privileged object.
+                None if is_hook => {
+                    (was_hook.contains(&key) || is_left_by(release, &live.metadata))
+                        && (is_wanted.contains(&key)
+                            || is_editable(&wanted.object, &record.namespace))
+                }
                 // So nothing shows which release installed such a CRD, or who else needs it.
                 None if key.kind.is_crd() => false,
                 // Someone has replaced it. Helm would write over it, but only a mark allows a prune.

@@ -3,6 +3,7 @@
 use std::{
     borrow::Borrow,
     collections::{HashMap, HashSet},
+    sync::Arc,
 };
 
 use crate::{
@@ -14,7 +15,8 @@ use crate::{
     },
     plan::{
         Plan,
-        bundle::{Bundle, Input},
+        bundle::{Bundle, Input, Wanted},
+        hooks::annotations::{Hook, Occasion},
         options::{Command, DEFAULT_HISTORY, HookChoice, Options},
         record::instance::Instance,
         write::{manifest, step::Intent},
@@ -75,6 +77,40 @@ pub fn check_delete_hooks(
     Ok(())
 }
 
+/// The delete hooks of the last successful revision that an apply with `--no-prune` does not name.
+/// They stay, as the members do.
+pub fn unpruned_delete_hooks<'a>(
+    bundle: &Bundle,
+    previous: Option<&'a Revision>,
+    options: &Options,
+) -> Vec<&'a Packed> {
+    let Some(previous) = previous.filter(|_| !options.prune) else {
+        return Vec::new();
+    };
+    let stays = |stored: &&Packed| {
+        let head = stored.head();
+        let is_named = |wanted: &Arc<Wanted>| {
+            let own = wanted.manifest.head();
+            own.reference().key() == head.reference().key()
+                && own["metadata"]["generateName"] == head["metadata"]["generateName"]
+        };
+        Hook::of(head).is_some_and(|hook| {
+            hook.on(Occasion::Delete).next().is_some()
+                && !(hook.is_argo && previous.release.is_some())
+        }) && !bundle.plain.iter().chain(&bundle.hooks).any(is_named)
+    };
+    previous.manifests.iter().filter(stays).collect()
+}
+
+/// Where a delete looks for its hooks, in turn: a run that failed has dropped none.
+pub fn since_last_success(record: &Record) -> impl Iterator<Item = &RevisionInfo> {
+    let all = &record.revisions;
+    let good = all
+        .iter()
+        .rposition(|info| info.outcome == Outcome::Succeeded);
+    all[good.unwrap_or(0)..].iter().rev()
+}
+
 /// Whether this run is to store a revision.
 pub fn is_due(plan: &Plan, record: &Record, options: &Options) -> bool {
     let is_current = record
@@ -113,6 +149,7 @@ pub fn revision<'a>(
     bundle: &'a Bundle,
     instance: &Instance,
     previous: Option<&'a Revision>,
+    options: &Options,
 ) -> Revision<&'a Packed> {
     let is_written = |intent: &Intent, manifest| match intent {
         Intent::NotOwned(_) | Intent::Fail(_) => false,
@@ -130,6 +167,7 @@ pub fn revision<'a>(
         spared: Vec::new(),
         release: bundle.release.clone(),
     };
+    (revision.manifests).extend(unpruned_delete_hooks(bundle, previous, options));
     let removal = &plan.removal;
     let dropped = (removal.deletions.iter().map(|deletion| &deletion.live))
         .chain(removal.kept.iter().map(|(live, _)| live));
@@ -302,7 +340,7 @@ pub fn last_success<'a>(record: &'a Record, purpose: &str) -> Result<&'a Revisio
     let found = record.last_good_revision();
     if found.is_some() && record.last_success_is_unstored == Some(true) {
         let cause = format!(
-            "the last apply of {} that succeeded stored no revision {purpose}, and an older one would undo it: apply once so that one is stored",
+            "the last apply of {} that succeeded stored no revision {purpose}, and an older one would undo it: apply once so that one is stored, or name a revision to `rollback`",
             record.instance
         );
         return Err(Failure::refusal(Reason::NotFound, cause));
@@ -315,6 +353,12 @@ pub fn last_success<'a>(record: &'a Record, purpose: &str) -> Result<&'a Revisio
 pub fn rollback_target(record: &Record) -> Result<&RevisionInfo, Failure> {
     if let Some(number) = record.going_back_to {
         return find(record, number);
+    }
+    // After a failure, the revision to go to is the last success, which must have been stored.
+    if (record.operations.last()).is_some_and(|last| last.outcome != Outcome::Succeeded)
+        && record.last_success_is_unstored == Some(true)
+    {
+        return last_success(record, "to go back to");
     }
     let current = record.current_revision().map(|info| info.revision);
     let mut earlier = record

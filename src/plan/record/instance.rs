@@ -1,6 +1,6 @@
 //! An instance while a run works on it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -50,10 +50,7 @@ impl Instance {
             record.ttl_seconds = None;
         }
         if options.command.applies() {
-            let last = record.ttl_seconds.map(Duration::from_secs);
-            let ttl = options.ttl.or(last).filter(|ttl| !ttl.is_zero());
-            record.expires_at = ttl.and_then(|ttl| now.checked_add(ttl).ok());
-            record.ttl_seconds = ttl.map(|ttl| ttl.as_secs().max(1));
+            record.renew(options.ttl, now);
         }
         record.labels = options.labels.clone().unwrap_or(record.labels);
         record.release = options.release.clone().or(record.release);

@@ -1,13 +1,21 @@
 //! What `--rollback-on-failure` plans after an apply that failed. It never removes what that apply
-//! adopted.
+//! adopted, and never touches what that apply left alone.
 
-use std::collections::HashSet;
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use crate::{
-    model::{Failure, ObjectKey, Reason, record::Record, revision::Revision},
+    model::{
+        Failure, Manifest, ObjectExt, ObjectKey, Reason,
+        record::{Entry, Record},
+        revision::Revision,
+    },
     plan::{
         Plan,
         bundle::Input,
+        hooks::annotations::Hook,
         options::{Command, HookChoice, Options},
         record::{history, instance::Instance},
         write::step::{Intent, Step},
@@ -46,6 +54,7 @@ impl Undo {
         );
         Ok(Some((info.revision, history::input(content, info))))
     }
+
     /// Whether the failed run, which left this record, has changed anything and may still write.
     pub fn is_due(&self, failure: &Failure, record: &Record) -> bool {
         let current = record.current_revision().map(|info| info.revision);
@@ -58,6 +67,7 @@ impl Undo {
     pub fn of(
         plan: &Plan,
         instance: &Instance,
+        stored: Option<&Record>,
         applied: &Options,
         target: Option<(u64, Input)>,
     ) -> Self {
@@ -76,9 +86,17 @@ impl Undo {
         let others = (adopted.map(Step::object)).chain(earlier.map(|entry| &entry.object));
         let others = others.filter(|object| !made.contains(&object.key()));
         input.spared.extend(others.cloned());
+        let left = left_alone(plan, instance);
+        input.manifests.retain(|Manifest { object, .. }| {
+            Hook::of(object.head()).is_some()
+                || !left.contains_key(&object.head().reference().key())
+        });
+        (input.spared).extend(left.values().map(|entry| entry.object.clone()));
+        let ttl = stored.and_then(|record| record.ttl_seconds).unwrap_or(0);
         let options = match revision {
             Some(number) => Options {
                 wait: true,
+                ttl: Some(Duration::from_secs(ttl)),
                 waits_for_jobs: applied.waits_for_jobs,
                 recreate: applied.recreate,
                 owner_references: applied.owner_references,
@@ -100,6 +118,23 @@ impl Undo {
             },
         }
     }
+}
+
+/// The members that the plan neither writes nor removes, as under `--skip-kinds` or `--no-prune`.
+fn left_alone<'a>(plan: &Plan, instance: &'a Instance) -> HashMap<&'a ObjectKey, &'a Entry> {
+    let mut left: HashMap<_, _> = (instance.inventory.iter())
+        .filter(|(_, entry)| !entry.hook)
+        .collect();
+    let steps = (plan.steps.iter()).filter(|step| !matches!(step.intent, Intent::Skip(_)));
+    let removal = &plan.removal;
+    let named = (steps.map(|step| step.object().key()))
+        .chain(removal.deletions.iter().map(|deletion| deletion.live.key()))
+        .chain(removal.kept.iter().map(|(live, _)| live.key()))
+        .chain(removal.forgotten.iter().cloned());
+    for key in named {
+        left.remove(&key);
+    }
+    left
 }
 
 impl std::fmt::Display for Undo {

@@ -16,7 +16,7 @@ const BOOKKEEPING: [&str; 5] = [
     "uid",
 ];
 
-/// `None` on one side: the object is created or pruned. Safe to print.
+/// `None` on one side: the object is created or pruned.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
     pub before: Option<Value>,
@@ -42,6 +42,20 @@ impl Difference {
         add_changes(before, after, String::new(), &mut changes);
         changes
     }
+
+    /// Safe to print.
+    pub fn masked(&self) -> Self {
+        let side = |own: &Option<Value>, other: &Option<Value>, when| {
+            let mut own = own.clone()?;
+            secret::mask_copies(&mut own, other.as_ref().unwrap_or(&Value::Null), when);
+            Some(own)
+        };
+        Self {
+            before: side(&self.before, &self.after, "before"),
+            after: side(&self.after, &self.before, "after"),
+        }
+    }
+
     pub fn new(mut before: Option<Value>, mut after: Option<Value>) -> Self {
         let mut is_secret = false;
         for object in before.iter_mut().chain(&mut after) {

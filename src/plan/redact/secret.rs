@@ -27,6 +27,8 @@ const SHOWN_METADATA: [&str; 7] = [
     "finalizers",
     "ownerReferences",
 ];
+/// At any depth, these name something.
+const NAMES: [&str; 4] = ["apiVersion", "kind", "name", "namespace"];
 
 /// Moves `stringData` into `data`, where server-side apply can remove a key later. The values are
 /// checked here because the API server's own complaint would quote them.
@@ -116,6 +118,37 @@ pub fn mask<'a>(mut before: Option<&'a mut Value>, mut after: Option<&'a mut Val
             }
             .into();
         }
+    }
+}
+
+/// Hides Secrets' values where another object repeats them, as in a database's URL. A text that would
+/// then look like that of the `other` version is marked with `when`.
+pub fn mask_copies(value: &mut Value, other: &Value, when: &str) {
+    match value {
+        Value::String(text) => {
+            let masked = scrub::field(text).into_owned();
+            let hides_a_change = (other.as_str())
+                .is_some_and(|other| other != text && scrub::field(other) == masked);
+            *text = if hides_a_change {
+                format!("{masked} ({when})")
+            } else {
+                masked
+            };
+        }
+        Value::Array(items) => {
+            for (at, item) in items.iter_mut().enumerate() {
+                mask_copies(item, &other[at], when);
+            }
+        }
+        Value::Object(fields) => {
+            for (key, field) in fields
+                .iter_mut()
+                .filter(|(key, _)| !NAMES.contains(&key.as_str()))
+            {
+                mask_copies(field, &other[key], when);
+            }
+        }
+        _ => {}
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{
-    model::{ClaimSet, Failure, Kind, Live, Metadata, Reason, Trait},
+    model::{ClaimSet, Failure, Kind, Live, Metadata, Reason, Trait, names::RECORD_ANNOTATION},
     plan::remove::kept::Kept,
 };
 
@@ -16,6 +16,10 @@ pub struct ClaimOwners {
     pub claims: Vec<Live>,
     /// By UID: the claims' owners, their owners in turn, and the StatefulSets that operators own.
     pub owners: HashMap<String, Live>,
+    /// By name: the Namespaces that have owners. Their claims go with those.
+    pub namespaces: HashMap<String, Live>,
+    /// The CRDs that have owners.
+    pub crds: Vec<Live>,
     /// How the list of each namespace ended. One that is not here was not listed.
     pub listed: HashMap<String, Result<(), Failure>>,
     /// Why an owner could not be read, so that whatever owns that one is unknown.
@@ -33,6 +37,7 @@ fn is_ephemeral(claim: &Metadata) -> bool {
     claim.controller().is_some_and(|pod| {
         pod.kind == "Pod"
             && claim.name.starts_with(&format!("{}-", pod.name))
+            && claim.annotation(RECORD_ANNOTATION).is_none()
             && !claim.name.ends_with(&format!("-{}", pod.name))
     })
 }
@@ -50,7 +55,7 @@ impl ClaimOwners {
         listed.cloned().unwrap_or_else(|| Err(unlisted()))
     }
 
-    /// Whether `owner` may be deleted without losing a claim that `stays`. An operator may put an
+    /// Whether `owner` may be deleted without losing a claim or a CRD that `stays`. An operator may put an
     /// owner reference back or delete the claim itself, so its custom resource is kept.
     pub fn check_owner(&self, owner: &Live, stays: impl Fn(&Live) -> bool) -> Result<(), Kept> {
         if !may_own_claims(owner) {
@@ -61,6 +66,10 @@ impl ClaimOwners {
             .map_err(unknown)?;
         if owner.kind() == Kind::StatefulSet {
             return Ok(());
+        }
+        let goes_along = |crd: &&Live| self.ancestors(crd, false).contains(owner.uid());
+        if let Some(crd) = self.crds.iter().filter(goes_along).find(|crd| stays(crd)) {
+            return Err(Kept::OwnsCrd(crd.reference().to_string()));
         }
         let has_finalizer = !owner.metadata.finalizers.is_empty();
         let at_risk = self.claims.iter().find(|claim| {
@@ -86,6 +95,7 @@ impl ClaimOwners {
                     .any(|name| name == set.metadata.name)
         };
         let mut open = vec![claim];
+        open.extend(self.namespaces.get(&claim.metadata.namespace));
         if by_name {
             open.extend(self.owners.values().filter(is_its_set));
         }
@@ -141,7 +151,7 @@ mod tests {
                 claims: vec![live(Kind::VolumeClaim.resource(), claim, claim_metadata)],
                 owners: [("db".to_owned(), set.clone())].into(),
                 listed: [("n".to_owned(), Ok(()))].into(),
-                unread_owner: None,
+                ..ClaimOwners::default()
             };
             let owner = live(&database, "pg", owner_metadata);
             let verdict = known.check_owner(&owner, |_| true);

@@ -33,6 +33,8 @@ pub struct Deletion {
     pub order: Order,
     /// The UIDs that must have gone first. If one stays, so does this.
     pub after: Vec<String>,
+    /// It was a plain member, and the manifests have made it a hook that has not run since.
+    pub is_idle_hook: bool,
     /// The tool that manages an object which goes for its label.
     pub manager: Option<Manager>,
 }
@@ -46,6 +48,7 @@ impl Deletion {
             ..Self::new(claim, DeleteReason::Owner)
         }
     }
+
     pub fn new(live: &Live, reason: DeleteReason) -> Self {
         Self {
             order: order::usual(&live.resource.kind),
@@ -55,16 +58,19 @@ impl Deletion {
             },
             reason,
             after: Vec::new(),
+            is_idle_hook: false,
             manager: None,
         }
     }
 
-    /// Whether it is of a Secret that a hook made during an install.
+    /// Whether it is of a Secret that a hook made during an install, or would have.
     pub fn is_install_secret(&self) -> bool {
         let annotated = || json!({"metadata": {"annotations": self.live.metadata.annotations}});
-        self.live.kind() == Kind::Secret
-            && matches!(self.reason, DeleteReason::Hook | DeleteReason::Label)
-            && Hook::of(&annotated())
-                .is_some_and(|hook| hook.on(Occasion::Install).next().is_some())
+        let was_made = || {
+            matches!(self.reason, DeleteReason::Hook | DeleteReason::Label)
+                && Hook::of(&annotated())
+                    .is_some_and(|hook| hook.on(Occasion::Install).next().is_some())
+        };
+        self.live.kind() == Kind::Secret && (self.is_idle_hook || was_made())
     }
 }

@@ -1,10 +1,13 @@
 //! An install hook's Secret outlasts the claims and workloads that may need its password.
 
+use std::collections::HashSet;
+
 use crate::{
-    model::{Failure, Live, ObjectRef, Trait, record::Class},
+    model::{ClaimSet, Failure, Kind, Live, ObjectRef, Trait, record::Class},
     plan::{
         record::instance::Instance,
         remove::{kept::Kept, progress::RemovalProgress, removal::Removal, set_claims},
+        snapshot::Snapshot,
     },
 };
 
@@ -16,6 +19,9 @@ pub fn check_unneeded(
     removed: &RemovalProgress,
     claims: &Result<Vec<Live>, Failure>,
 ) -> Result<(), Kept> {
+    if let Some(claim) = &removal.operands_claim {
+        return Err(Kept::LeftWith(claim.to_string()));
+    }
     let unknown = || Kept::NeededBy("volume claims that could not be listed".to_owned());
     let claims = claims.as_ref().map_err(|_| unknown())?;
     let is_of_a_set = |claim: &&Live| {
@@ -34,6 +40,24 @@ pub fn check_unneeded(
         None if removal.has_unknown => Err(unknown()),
         None => Ok(()),
     }
+}
+
+/// A claim that is not `going`, and is named for a StatefulSet among the `descendants`.
+pub fn operands_claim(
+    descendants: &[Live],
+    snapshot: &Snapshot,
+    going: &HashSet<String>,
+) -> Option<ObjectRef> {
+    let sets: HashSet<_> = (descendants.iter())
+        .filter(|live| live.kind() == Kind::StatefulSet)
+        .map(|set| (&*set.metadata.namespace, &*set.metadata.name))
+        .collect();
+    let claim = snapshot.claims.claims.iter().find(|Live { metadata, .. }| {
+        let mut names = ClaimSet::possible_names(&metadata.name);
+        !going.contains(&metadata.uid)
+            && names.any(|set| sets.contains(&(&*metadata.namespace, set)))
+    });
+    claim.map(Live::reference)
 }
 
 /// A custom resource may be a database that an operator runs.

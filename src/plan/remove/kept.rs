@@ -73,12 +73,16 @@ pub enum Kept {
     Unknown(String),
     #[error("its operator could delete {0}, which may hold data; --volumes deletes both")]
     OwnsClaim(String),
+    #[error("{0} would go with it, and so would its resources; --crds deletes them all")]
+    OwnsCrd(String),
     #[error("volume claims could go with it, and they are unknown: {0}")]
     ClaimsUnknown(String),
     #[error("a Pod may still use it: {0}")]
     UsersUnknown(String),
     #[error("an install hook made it, and {0} may need it")]
     NeededBy(String),
+    #[error("an install hook made it, and {0} may need it; delete both with kubectl")]
+    LeftWith(String),
     #[error("its kind is not served, and whether it exists is unknown: {0}")]
     Unserved(String),
 }
@@ -91,6 +95,7 @@ impl Kept {
             Self::NotExpiring
                 | Self::Shown
                 | Self::OwnsClaim(_)
+                | Self::OwnsCrd(_)
                 | Self::ClaimsUnknown(_)
                 | Self::NeededBy(_)
         )

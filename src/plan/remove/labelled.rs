@@ -34,6 +34,7 @@ impl Removal {
         let is_stray = |near: &&Live| {
             near.metadata.label(&record.label_key) == Some(record.instance.as_str())
                 && reach.covers(near)
+                && (instance.inventory.get(&near.key())).is_none_or(|entry| entry.uid != near.uid())
                 && !(near.is_bookkeeping()
                     || near.kind() == Kind::Lease
                     || defaults.contains(near.uid()))

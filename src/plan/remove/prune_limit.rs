@@ -1,10 +1,11 @@
 //! What a run leaves out is not a wish to delete: the prunes that point to a mistake in the input.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
-    model::{Failure, ObjectExt, some_of},
+    model::{Failure, ObjectExt, ObjectRef, some_of},
     plan::{
+        bundle::Bundle,
         options::{Command, Options, PruneLimit},
         record::instance::Instance,
         remove::{
@@ -29,6 +30,7 @@ fn exceeded(limit: Option<PruneLimit>, pruned: usize, members: usize) -> Option<
 }
 
 pub fn check_count(
+    bundle: &Bundle,
     removal: &Removal,
     instance: &Instance,
     options: &Options,
@@ -46,9 +48,19 @@ pub fn check_count(
     let pruned: Vec<_> = (removal.deletions.iter().filter(counts))
         .map(|deletion| deletion.live.reference())
         .collect();
-    let members = (instance.inventory.values())
-        .filter(|entry| !entry.hook && (limit.is_some() || !entry.retired))
+    let absent: HashSet<_> = removal.forgotten.iter().collect();
+    let members = (instance.inventory.iter())
+        .filter(|(key, entry)| {
+            !(entry.hook || absent.contains(key)) && (limit.is_some() || !entry.retired)
+        })
         .count();
+    if limit.is_none() && bundle.plain.is_empty() && !bundle.hooks.is_empty() && !pruned.is_empty()
+    {
+        return Err(Failure::bad_input(format!(
+            "the input holds only hooks, so it would prune {}. Check the input, or allow it with --max-prune 100%",
+            some_of(&pruned)
+        )));
+    }
     let Some(limit) = exceeded(limit, pruned.len(), members) else {
         return Ok(());
     };
@@ -60,6 +72,14 @@ pub fn check_count(
     )))
 }
 
+/// Whether a text that does not parse has an object's kind and name as words.
+fn may_hold(text: &str, object: &ObjectRef) -> bool {
+    let words = text.split(|c: char| c.is_whitespace() || "\"',{}".contains(c));
+    [&object.kind, &object.name]
+        .iter()
+        .all(|own| words.clone().any(|word| word == *own))
+}
+
 /// Refuses to prune an object whose manifest lies in a subfolder that `-f` passed over.
 pub fn check_subfolders(
     removal: &Removal,
@@ -69,7 +89,7 @@ pub fn check_subfolders(
 ) -> Result<(), Failure> {
     let home = &instance.record.namespace;
     let mut files = HashMap::new();
-    for manifest in &snapshot.skipped {
+    for manifest in &snapshot.skipped.manifests {
         let head = manifest.object.head();
         let mut object = head.reference();
         if !snapshot.catalog.describe(&object).namespaced {
@@ -80,11 +100,13 @@ pub fn check_subfolders(
         files.insert(object.key(), &manifest.origin);
     }
     let in_subfolder = |Deletion { live, .. }: &Deletion| {
-        Some(format!(
-            "{} ({})",
-            live.reference(),
-            files.get(&live.key())?
-        ))
+        let object = live.reference();
+        let mut unread = snapshot.skipped.unread.iter();
+        let file = match files.get(&live.key()) {
+            Some(origin) => origin.to_string(),
+            None => unread.find(|(_, text)| may_hold(text, &object))?.0.clone(),
+        };
+        Some(format!("{object} ({file})"))
     };
     let pruned: Vec<_> = removal.deletions.iter().filter_map(in_subfolder).collect();
     if pruned.is_empty() {

@@ -45,6 +45,8 @@ pub struct Removal {
     pub left_behind: Vec<ObjectRef>,
     /// Kept claims outside the record's namespace, which only their StatefulSet ties to the record.
     pub far_claims: Vec<Live>,
+    /// A claim that stays when its StatefulSet goes with a custom resource. No later run can trace it.
+    pub operands_claim: Option<ObjectRef>,
     /// A member or a claim may exist that could not be read, so the record stays.
     pub has_unknown: bool,
     /// Why what carries the ID may not all have been found.
@@ -176,7 +178,7 @@ impl Removal {
 }
 
 pub fn kept_event(live: &Live, why: &Kept) -> Event {
-    let effect = if *why == Kept::NotMember {
+    let effect = if matches!(why, Kept::NotMember | Kept::LeftWith(_)) {
         Effect::Forgotten
     } else {
         Effect::Retired

@@ -16,12 +16,17 @@ use crate::{
         remove::{
             claim_owners, collector,
             deletion::{DeleteReason, Deletion},
+            hook_secrets,
             kept::{self, Kept},
             removal::Removal,
             set_claims, uses,
         },
         snapshot::Snapshot,
-        write::{manifest, ownership, step::Step},
+        trust,
+        write::{
+            manifest, ownership,
+            step::{Intent, Step},
+        },
     },
 };
 
@@ -46,6 +51,7 @@ impl Bundle {
                     .get(&step.object().key())
                     .is_some_and(|entry| entry.hook)
                     && kept::is_expendable(step.wanted.manifest.head(), None)
+                    && !matches!(step.intent, Intent::Skip(_))
             };
             spared.extend(
                 running
@@ -92,7 +98,8 @@ impl Bundle {
                 || (entry.hook && options.command.applies() && self.hooks.iter().any(is_same_test))
                 || is_lasting_hook
                 || generators.iter().any(is_generated)
-                || (matches!(options.command, Command::Rollback(_)) && key.kind.is_crd());
+                || (matches!(options.command, Command::Rollback(_))
+                    && (key.kind.is_crd() || entry.adopted));
             let is_dropped = options.prune
                 && !is_spared
                 && options.kinds.admits(&catalog.describe(&entry.object));
@@ -151,6 +158,9 @@ impl Removal {
     ) {
         // One object can have two entries, if its kind moved to another API group.
         let staying: HashSet<_> = staying.iter().map(|live| live.uid()).collect();
+        let hooks = instance.record.hooks.iter().flatten();
+        let hooks: HashSet<_> = hooks.map(|state| state.object.key()).collect();
+        let mut absent = HashMap::new();
         for entry in dropped {
             let key = entry.object.key();
             match snapshot.get(&key) {
@@ -166,6 +176,9 @@ impl Removal {
                     self.consider(
                         Deletion {
                             order,
+                            is_idle_hook: options.command.deletes()
+                                && !entry.hook
+                                && hooks.contains(&key),
                             ..Deletion::new(live, reason)
                         },
                         instance,
@@ -176,8 +189,7 @@ impl Removal {
                 }
                 Ok(Some(_)) => self.forgotten.push(key),
                 Ok(None) => {
-                    self.gone
-                        .extend(Some(entry.uid.clone()).filter(|uid| !uid.is_empty()));
+                    absent.extend((!entry.uid.is_empty()).then_some((&*entry.uid, &entry.object)));
                     self.forgotten.push(key);
                 }
                 Err(failure)
@@ -201,6 +213,7 @@ impl Removal {
                 }
             }
         }
+        self.gone = trust::gone(absent, snapshot);
     }
 
     /// Kubernetes deletes some objects with another that they do not name as an owner.
@@ -217,7 +230,7 @@ impl Removal {
         }
     }
 
-    /// Lists the volume claims that go with an owner, and spares from the garbage collector whatever
+    /// Judges the volume claims and marked objects that go with an owner, and spares from the garbage collector whatever
     /// is kept or still wanted.
     fn add_descendants(
         &mut self,
@@ -238,16 +251,23 @@ impl Removal {
             .collect();
         staying.retain(|live| self.judged.insert(live.uid().to_owned()));
         let going = self.going(&snapshot.related);
-        for claim in &snapshot.related {
-            if claim_owners::holds_data(claim) && going.contains(claim.uid()) {
-                self.consider(Deletion::with_owners(claim), instance, snapshot, options);
+        // A Pod or a ReplicaSet has its mark from its template or its owner.
+        let is_marked = |near: &Live| {
+            !near.kind().has(Trait::Child)
+                && kept::mark_of(&near.metadata, Some(options.command.deletes())).is_some()
+        };
+        for near in &snapshot.related {
+            if going.contains(near.uid()) && (claim_owners::holds_data(near) || is_marked(near)) {
+                self.consider(Deletion::with_owners(near), instance, snapshot, options);
             }
         }
         self.keep_what_would_take_the_kept();
         let going = self.going(&snapshot.related);
-        let stays = staying
-            .into_iter()
-            .chain(self.kept.iter().map(|(live, _)| live));
+        // Whether an install hook's Secret stays is known only after its owner has gone.
+        let undecided = self.deletions.iter().filter(|own| own.is_install_secret());
+        let stays = (staying.into_iter())
+            .chain(self.kept.iter().map(|(live, _)| live))
+            .chain(undecided.map(|deletion| &deletion.live));
         self.detached = stays
             .filter(|live| collector::is_collected(&live.metadata, &going))
             .cloned()
@@ -264,6 +284,7 @@ impl Removal {
                         && uses::taken_with(near).is_some_and(|key| planned.contains(&key)))
         };
         self.descendants = snapshot.related.iter().filter(follows).cloned().collect();
+        self.operands_claim = hook_secrets::operands_claim(&self.descendants, snapshot, &going);
         let users = uses::users(&snapshot.related, &going);
         let used = self.deletions.iter().filter(|Deletion { live, .. }| {
             users.contains_key(&live.key())

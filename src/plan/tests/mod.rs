@@ -181,7 +181,13 @@ fn a_revision_carries_over_a_secret_unless_a_failed_run_may_have_changed_it() {
         }
         let plan = inputs.plan(&[config("a")], &options).unwrap();
         let bundle = inputs.bundle(&[config("a")], &options);
-        let stored = history::revision(&plan, &bundle, &inputs.instance(&options), Some(&previous));
+        let stored = history::revision(
+            &plan,
+            &bundle,
+            &inputs.instance(&options),
+            Some(&previous),
+            &options,
+        );
         assert_eq!((stored.manifests.len(), stored.spared.len()), expected);
     }
 }

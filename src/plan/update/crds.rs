@@ -14,10 +14,7 @@ use crate::{
         Plan,
         options::{Command, Options},
         update::{fields::Node, schema::Schema},
-        write::{
-            ownership,
-            step::{Fields, Intent, Step},
-        },
+        write::step::{Intent, Step},
     },
 };
 
@@ -202,6 +199,7 @@ impl CrdChange {
     ) -> Vec<String> {
         let object = resource.reference();
         let mut entries = resource.items("/metadata/managedFields").to_vec();
+        let mut earlier = None;
         let mut is_dropped =
             (plan.removal.deletions.iter()).any(|deletion| deletion.live.uid() == resource.uid());
         for step in &plan.steps {
@@ -211,18 +209,26 @@ impl CrdChange {
                 let manifest = step.wanted.manifest.open();
                 is_dropped = schema_for(&self.wanted, &manifest)
                     .is_some_and(|schema| schema.fits(&manifest));
-                if current.fields == Fields::Deployed {
-                    entries =
-                        ownership::adopt_managed_fields(&entries, manager, resource, &manifest)
-                            .unwrap_or(entries);
-                }
+                entries = step.managed_fields(current, resource, resource, manager);
+                earlier = step.earlier_manifest();
             }
         }
         let pruned = old.pruned_by(new, resource, &Node::of(&entries, manager));
+        // earmark counts as the writer of all that a list holds, whoever filled it in.
+        let was_set = |names: &[&str]| earlier.as_ref().is_none_or(|own| sets(own, names));
         (pruned.iter())
-            .filter(|value| !(value.is_ours && is_dropped))
+            .filter(|value| !(value.is_ours && is_dropped && was_set(&value.path.names())))
             .map(|value| format!("{} of {object}", value.path))
             .collect()
+    }
+}
+
+/// Whether a manifest has these nested fields, in any item of the lists between them.
+fn sets(manifest: &Value, names: &[&str]) -> bool {
+    match (manifest, names) {
+        (_, []) => !manifest.is_null(),
+        (Value::Array(items), _) => items.iter().any(|item| sets(item, names)),
+        (_, [name, rest @ ..]) => sets(&manifest[name], rest),
     }
 }
 

@@ -1,4 +1,4 @@
-//! What people added to an object with kubectl, judged from its metadata alone.
+//! What people added to an object by hand, judged from its metadata alone.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::{
     plan::{
         bundle::Wanted,
         update::{
-            fields::{Node, Owner, Part, Path},
+            fields::{self, Node, Owner, Part, Path},
             replacement::is_service_account_alias,
         },
     },
@@ -21,17 +21,13 @@ pub fn warnings(wanted: &Wanted, live: &Metadata, manager: &str) -> Vec<String> 
     if wanted.origin.is_none()
         || !live
             .writers()
-            .any(|entry| crate::model::is_kubectl(&entry.manager))
+            .any(|entry| crate::model::is_by_hand(&entry.manager))
     {
         return Vec::new();
     }
-    let entries: Vec<Value> = live
-        .writers()
-        .flat_map(|entry| serde_json::from_str::<Value>(entry.raw))
-        .collect();
     let found = added(
         &wanted.manifest.open(),
-        &entries,
+        &fields::entries(live),
         manager,
         wanted.is_autoscaled,
     );

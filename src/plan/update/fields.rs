@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde_json::{Map, Value};
 
 use crate::{
-    model::{ObjectExt, names::LAST_APPLIED_ANNOTATION, printable},
+    model::{Metadata, ObjectExt, names::LAST_APPLIED_ANNOTATION, printable},
     plan::remove::kept,
 };
 
@@ -20,7 +20,7 @@ pub enum Owner {
     /// The API server defaulted or allocated it, or admission set it.
     Nobody,
     Ours,
-    /// A person, through this manager of kubectl's.
+    /// A person, through this field manager.
     Edit(String),
     Other(String),
 }
@@ -52,7 +52,7 @@ impl Owner {
 
         match entry.text("/subresource") {
             "" if name == manager => Self::Ours,
-            "" if crate::model::is_kubectl(name) => Self::Edit(name.to_owned()),
+            "" if crate::model::is_by_hand(name) => Self::Edit(name.to_owned()),
             _ => Self::Other(name.to_owned()),
         }
     }
@@ -66,6 +66,13 @@ impl fmt::Display for Owner {
             Self::Edit(name) | Self::Other(name) => f.write_str(&printable(name)),
         }
     }
+}
+
+pub fn entries(live: &Metadata) -> Vec<Value> {
+    let entries = live.writers();
+    entries
+        .flat_map(|entry| serde_json::from_str(entry.raw))
+        .collect()
 }
 
 /// A finalizer or a keep mark protects the object, so reverting edits must not take it away.
@@ -91,17 +98,15 @@ impl Node {
             self.members.push(owner.clone());
         }
         for (key, inner) in fields {
-            match (key.split_once(':'), owner) {
-                (Some(("f", name)), Owner::Edit(by)) if is_no_edit(name) => {
-                    let child = self.fields.entry(name.to_owned()).or_default();
+            match (Part::parse(key), owner) {
+                (Some(Part::Field(name)), Owner::Edit(by)) if is_no_edit(&name) => {
+                    let child = self.fields.entry(name).or_default();
                     child.add(inner, &Owner::Other(by.clone()));
                 }
-                (Some(("f", name)), _) => {
-                    let child = self.fields.entry(name.to_owned()).or_default();
-                    child.add(inner, owner);
+                (Some(Part::Field(name)), _) => {
+                    self.fields.entry(name).or_default().add(inner, owner)
                 }
-                (Some(("k" | "v", text)), _) => {
-                    let key: Value = serde_json::from_str(text).unwrap_or_default();
+                (Some(Part::Item(key)), _) => {
                     let at = self.items.iter().position(|(known, _)| *known == key);
                     let at = at.unwrap_or_else(|| {
                         self.items.push((key, Self::default()));
@@ -159,6 +164,15 @@ pub fn key_like(item: &Value, sample: &Value) -> Value {
 }
 
 impl Part {
+    /// From a key in `fieldsV1`.
+    pub fn parse(key: &str) -> Option<Self> {
+        match key.split_once(':')? {
+            ("f", name) => Some(Self::Field(name.to_owned())),
+            ("k" | "v", text) => Some(Self::Item(serde_json::from_str(text).unwrap_or_default())),
+            _ => None,
+        }
+    }
+
     pub fn find<'a>(&self, parent: &'a Value) -> Option<&'a Value> {
         match self {
             Self::Field(name) => parent.get(name).filter(|value| !value.is_null()),

@@ -1,22 +1,71 @@
-//! What an operator's webhook filled in inside a custom resource's lists. Such a list is usually one
-//! value to server-side apply, so writing the manifest's would wipe what was added to its items.
+//! What an operator or its webhook filled in inside a custom resource's lists. Such a list is usually
+//! one value to server-side apply, and so is an atomic map. Writing the manifest's would wipe the rest.
+
+use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use crate::plan::update::fields::{Node, Part, has_key};
+use crate::plan::{
+    redact::secret,
+    update::fields::{Node, Owner, Part, has_key},
+};
 
-/// The manifest, with those fields of `live`'s list items that neither it nor the `earlier` manifest
-/// sets. `writers` are `live`'s.
-pub fn carried_over(manifest: &Value, earlier: &Value, live: &Value, writers: &Node) -> Value {
+/// The manifest, with what `live` has in those values and neither it nor the `earlier` manifest sets.
+/// `writers` are `live`'s.
+pub fn carried_over(
+    manifest: &Value,
+    earlier: &Value,
+    live: &Value,
+    writers: &Node,
+    reverts_edits: bool,
+) -> Value {
     let mut carried = manifest.clone();
-    find_lists(&mut carried, earlier, live, writers);
+    find_whole(&mut carried, earlier, live, writers, reverts_edits);
     carried
 }
 
-fn find_lists(wanted: &mut Value, earlier: &Value, live: &Value, writers: &Node) {
+/// An apply removes a map that the manifest drops, and admission may then make it anew. This puts into
+/// the `applied` result what the `live` map had beyond the `earlier` manifest.
+pub fn restore_dropped_maps(applied: &mut Value, manifest: &Value, earlier: &Value, live: &Value) {
+    let (Some(applied), Some(live)) = (applied.as_object_mut(), live.as_object()) else {
+        return;
+    };
+    for (name, old) in live.iter().filter(|(name, _)| *name != "metadata") {
+        if manifest.is_null() && earlier[name].is_null() {
+            applied.insert(name.clone(), old.clone());
+        } else if let Some(new) = applied.get_mut(name).filter(|_| earlier[name].is_object()) {
+            restore_dropped_maps(new, &manifest[name], &earlier[name], old);
+        }
+    }
+}
+
+/// Whether an apply of the manifest replaces a list of maps, or an atomic map.
+pub fn replaces_whole(manifest: &Value, writers: Option<&Node>) -> bool {
+    match manifest {
+        Value::Array(items) => items.iter().any(|item| item.is_object() || item.is_array()),
+        Value::Object(fields) => fields.iter().any(|(name, value)| {
+            writers.is_some_and(Node::is_leaf)
+                || replaces_whole(value, writers.and_then(|own| own.fields.get(name)))
+        }),
+        _ => false,
+    }
+}
+
+fn find_whole(
+    wanted: &mut Value,
+    earlier: &Value,
+    live: &Value,
+    writers: &Node,
+    reverts_edits: bool,
+) {
     match wanted {
-        Value::Array(_) if writers.is_leaf() && writers.is_only_ours() => {
-            fill(wanted, earlier, live);
+        Value::Object(fields) if fields.is_empty() => {}
+        // Whoever changes a part of the value becomes the writer of all of it.
+        _ if writers.is_leaf() => {
+            let is_edited = matches!(writers.writer(), Owner::Edit(_));
+            if !(is_edited && reverts_edits) {
+                fill(wanted, earlier, live);
+            }
         }
         Value::Array(items) => {
             for (key, writers) in &writers.items {
@@ -24,14 +73,14 @@ fn find_lists(wanted: &mut Value, earlier: &Value, live: &Value, writers: &Node)
                 if let Some(item) = items.iter_mut().find(|item| has_key(item, key))
                     && let (Some(earlier), Some(live)) = (part.find(earlier), part.find(live))
                 {
-                    find_lists(item, earlier, live, writers);
+                    find_whole(item, earlier, live, writers, reverts_edits);
                 }
             }
         }
         Value::Object(fields) => {
             for (name, value) in fields.iter_mut().filter(|(name, _)| *name != "metadata") {
                 if let Some(writers) = writers.fields.get(name) {
-                    find_lists(value, &earlier[name], &live[name], writers);
+                    find_whole(value, &earlier[name], &live[name], writers, reverts_edits);
                 }
             }
         }
@@ -51,12 +100,22 @@ fn fill(wanted: &mut Value, earlier: &Value, live: &Value) {
             }
         }
         (Value::Array(items), Value::Array(earlier), Value::Array(stored)) => {
-            let places = earlier_places(items, earlier);
-            for (item, place) in items.iter_mut().zip(places) {
+            let (in_earlier, in_stored) = (places(items, earlier), places(earlier, stored));
+            for (item, place) in items.iter_mut().zip(in_earlier) {
                 if let Some(at) = place
-                    && let Some(stored) = stored_item(&earlier[at], at, stored)
+                    && let Some(stored_at) = in_stored[at]
                 {
-                    fill(item, &earlier[at], stored);
+                    fill(item, &earlier[at], &stored[stored_at]);
+                }
+            }
+            // If an earlier item is missing, one that seems added may be that item, rewritten.
+            if in_stored.contains(&None) {
+                return;
+            }
+            for (at, added) in stored.iter().enumerate() {
+                let is_named = items.iter().any(|item| is_same(item, added));
+                if added.is_object() && !in_stored.contains(&Some(at)) && !is_named {
+                    items.insert(at.min(items.len()), added.clone());
                 }
             }
         }
@@ -64,34 +123,53 @@ fn fill(wanted: &mut Value, earlier: &Value, live: &Value) {
     }
 }
 
-/// Where each item was: at one that is equal or has its name, or else in its own place.
-fn earlier_places(items: &[Value], earlier: &[Value]) -> Vec<Option<usize>> {
-    let mut places = Vec::new();
-    for item in items {
-        let is_same =
-            |old: &Value| old == item || (old["name"].is_string() && old["name"] == item["name"]);
-        let mut free = (0..earlier.len()).filter(|at| !places.contains(&Some(*at)));
-        places.push(free.find(|at| is_same(&earlier[*at])));
+/// Whether `other` has the item's name, or else all of its fields.
+fn is_same(item: &Value, other: &Value) -> bool {
+    match item["name"].is_string() {
+        true => item["name"] == other["name"],
+        false => secret::is_stored(item, other),
     }
-    for (at, item) in items.iter().enumerate() {
-        let is_free = places[at].is_none() && !places.contains(&Some(at));
-        if is_free && items.len() == earlier.len() && item["name"].is_null() {
-            places[at] = Some(at);
+}
+
+/// Where each item is among `others`. One that has changed and has no name is at the one that shares
+/// the most texts with it, or else in its own place if the lists are as long.
+fn places(items: &[Value], others: &[Value]) -> Vec<Option<usize>> {
+    let mut places = vec![None; items.len()];
+    let mut is_free = vec![true; others.len()];
+    let is_unnamed = |item: &Value| item["name"].is_null();
+    let likeness: [&dyn Fn(usize, usize) -> usize; 4] = [
+        &|at, to| (items[at] == others[to]).into(),
+        &|at, to| is_same(&items[at], &others[to]).into(),
+        &|at, to| usize::from(is_unnamed(&items[at])) * shared_texts(&items[at], &others[to]),
+        &|at, to| (is_unnamed(&items[at]) && at == to && items.len() == others.len()).into(),
+    ];
+    for likeness in likeness {
+        let open = (0..items.len()).filter(|&at| places[at].is_none());
+        let pairs = open.flat_map(|at| (0..others.len()).map(move |to| (at, to)));
+        let mut pairs: Vec<_> = (pairs.filter(|&(_, to)| is_free[to]))
+            .map(|(at, to)| (Reverse(likeness(at, to)), at.abs_diff(to), at, to))
+            .filter(|(Reverse(likeness), ..)| *likeness > 0)
+            .collect();
+        pairs.sort_unstable();
+        for (.., at, to) in pairs {
+            if places[at].is_none() && is_free[to] {
+                (places[at], is_free[to]) = (Some(to), false);
+            }
         }
     }
     places
 }
 
-fn stored_item<'a>(item: &Value, at: usize, stored: &'a [Value]) -> Option<&'a Value> {
-    let name = &item["name"];
-    let in_place = stored
-        .get(at)
-        .filter(|own| name.is_null() || own["name"] == *name);
-    in_place.or_else(|| {
-        stored
-            .iter()
-            .find(|own| !name.is_null() && own["name"] == *name)
-    })
+fn shared_texts(item: &Value, other: &Value) -> usize {
+    match item {
+        Value::Object(fields) => (fields.iter())
+            .map(|(name, own)| shared_texts(own, &other[name]))
+            .sum(),
+        Value::Array(items) => (items.iter().enumerate())
+            .map(|(at, own)| shared_texts(own, &other[at]))
+            .sum(),
+        _ => (item.is_string() && item == other).into(),
+    }
 }
 
 #[cfg(test)]
@@ -100,35 +178,52 @@ mod tests {
 
     use super::*;
 
+    fn carried(manager: &str, reverts_edits: bool, values: [&Value; 3]) -> Value {
+        let [manifest, earlier, live] = values.map(|disks| json!({"disks": disks}));
+        let entry = json!({"manager": manager, "fieldsV1": {"f:disks": {}}});
+        let writers = Node::of(&[entry], "earmark/a");
+        carried_over(&manifest, &earlier, &live, &writers, reverts_edits)["disks"].take()
+    }
+
     #[test]
-    fn an_item_keeps_what_no_manifest_set() {
-        let object = |disks: &Value| json!({"disks": disks});
+    fn whoever_wrote_last_only_reverting_an_edit_drops_what_was_added() {
         let earlier = json!([{"name": "a", "size": 1}, {"size": 2}]);
         let live = json!([{"name": "a", "size": 1, "id": "A"}, {"size": 2, "id": "B"}]);
-        for (manager, manifest, expected) in [
-            ("earmark/a", &earlier, &live),
-            ("kubectl-edit", &earlier, &earlier),
-            (
-                "earmark/a",
-                &json!([{"size": 2}, {"name": "a"}]),
-                &json!([{"size": 2, "id": "B"}, {"name": "a", "id": "A"}]),
-            ),
-            (
-                "earmark/a",
-                &json!([{"name": "b"}, {"size": 3}]),
-                &json!([{"name": "b"}, {"size": 3, "id": "B"}]),
-            ),
-            ("earmark/a", &json!([{"size": 3}]), &json!([{"size": 3}])),
+        for (manager, reverts_edits, expected) in [
+            ("earmark/a", false, &live),
+            ("operator", true, &live),
+            ("kubectl-edit", false, &live),
+            ("kubectl-edit", true, &earlier),
         ] {
-            let entry = json!({"manager": manager, "fieldsV1": {"f:disks": {}}});
-            let writers = Node::of(&[entry], "earmark/a");
-            let carried = carried_over(
-                &object(manifest),
-                &object(&earlier),
-                &object(&live),
-                &writers,
+            let values = [&earlier, &earlier, &live];
+            assert_eq!(
+                carried(manager, reverts_edits, values),
+                *expected,
+                "{manager}"
             );
-            assert_eq!(carried, object(expected), "{manifest}");
+        }
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn an_item_keeps_what_no_manifest_set() {
+        let two = (json!([{"name": "a", "size": 1}, {"size": 2}]), json!([{"name": "a", "size": 1, "id": "A"}, {"size": 2, "id": "B"}]));
+        let added = (json!([{"device": "a", "size": 1}]), json!([{"name": "boot"}, {"device": "a", "size": 1, "id": "A"}]));
+        let renamed = (json!([{"name": "a"}]), json!([{"name": "x-a"}]));
+        let texts = (json!(["a"]), json!(["a", "b"]));
+        let map = (json!({"class": "a", "size": 1}), json!({"class": "a", "size": 1, "id": "A"}));
+        for ((earlier, live), manifest, expected) in [
+            (&two, json!([{"size": 2}, {"name": "a"}]), json!([{"size": 2, "id": "B"}, {"name": "a", "id": "A"}])),
+            (&two, json!([{"name": "b"}, {"size": 3}]), json!([{"name": "b"}, {"size": 3, "id": "B"}])),
+            (&two, json!([{"size": 3}]), json!([{"size": 3}])),
+            (&added, added.0.clone(), added.1.clone()),
+            (&added, json!([{"device": "b", "size": 1}, {"device": "a", "size": 2}]), json!([{"name": "boot"}, {"device": "b", "size": 1}, {"device": "a", "size": 2, "id": "A"}])),
+            (&added, json!([{"name": "boot", "size": 3}]), json!([{"name": "boot", "size": 3}])),
+            (&renamed, renamed.0.clone(), renamed.0.clone()),
+            (&texts, json!(["a"]), json!(["a"])),
+            (&map, json!({"class": "b"}), json!({"class": "b", "id": "A"})),
+        ] {
+            assert_eq!(carried("earmark/a", false, [&manifest, earlier, live]), expected, "{manifest}");
         }
     }
 }

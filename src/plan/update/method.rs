@@ -37,13 +37,14 @@ pub struct Facts {
     /// It has no pod templates, or each is known to carry the ID.
     pub has_known_templates: bool,
     pub is_autoscaled: bool,
+    /// Of a custom resource: an apply replaces a list or map, in which an operator may have set more.
+    pub replaces_whole: bool,
 }
 
 pub fn choose(manifest: &Value, facts: &Facts) -> Method {
     let kind = manifest.group_kind();
-    // An operator's webhook may have filled in the items of a list, which an apply replaces whole.
     let is_plain = if kind.is_custom() {
-        facts.extent <= Extent::Metadata && !has_list_of_maps(manifest)
+        facts.extent <= Extent::Metadata && !facts.replaces_whole
     } else {
         facts.extent <= Extent::Values || kind.is(Kind::ConfigMap)
     };
@@ -59,14 +60,6 @@ pub fn choose(manifest: &Value, facts: &Facts) -> Method {
         Method::Apply
     } else {
         Method::ReadAndApply
-    }
-}
-
-fn has_list_of_maps(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(|item| item.is_object() || item.is_array()),
-        Value::Object(fields) => fields.values().any(has_list_of_maps),
-        _ => false,
     }
 }
 
@@ -213,6 +206,7 @@ mod tests {
                 is_as_left: true,
                 has_known_templates: true,
                 is_autoscaled: false,
+                replaces_whole: crate::plan::update::generated::replaces_whole(manifest, None),
             };
             change(&mut facts);
             assert_eq!(choose(manifest, &facts), expected, "{manifest} {extent:?}");

@@ -4,7 +4,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    model::{Metadata, ObjectExt, is_kubectl, marks},
+    model::{Metadata, ObjectExt, is_by_hand, marks},
+    plan::update::fields::Part,
     tag,
 };
 
@@ -38,7 +39,7 @@ pub fn is_known(manager: &str) -> bool {
 /// A tool that is known by name, or one that wrote a deployer's mark.
 fn is_tool(entry: &Value, live: &Value) -> bool {
     let (name, kind) = (entry.text("/manager"), live.group_kind());
-    if !entry.text("/subresource").is_empty() || is_kubectl(name) || PLAIN_WRITERS.contains(&name) {
+    if !entry.text("/subresource").is_empty() || is_by_hand(name) || PLAIN_WRITERS.contains(&name) {
         return false;
     }
     let metadata = &entry["fieldsV1"]["f:metadata"];
@@ -92,6 +93,40 @@ pub fn with_keys_as_data(entry: &Value) -> Value {
         json_patch::merge(&mut fields, &json!({"f:data": keys}));
     }
     fields
+}
+
+/// Takes out of an entry's fields, and returns, those that hold users' data and that no manifest sets:
+/// a custom resource's own, and a Secret's or ConfigMap's keys.
+pub fn take_unset(fields: &mut Value, live: &Value, manifests: [&Value; 2]) -> Value {
+    let is_custom = live.group_kind().is_custom();
+    let holds_data = |key: &str| match key {
+        "f:data" | "f:binaryData" => true,
+        key => is_custom && key != "f:metadata",
+    };
+    take_from(fields, &manifests, &holds_data)
+}
+
+fn take_from(fields: &mut Value, manifests: &[&Value], counts: &dyn Fn(&str) -> bool) -> Value {
+    let (mut rest, Some(fields)) = (json!({}), fields.as_object_mut()) else {
+        return json!({});
+    };
+    fields.retain(|key, inner| {
+        let Some(part) = Part::parse(key).filter(|_| counts(key)) else {
+            return true;
+        };
+        let set: Vec<_> = manifests.iter().filter_map(|own| part.find(own)).collect();
+        if set.is_empty() {
+            rest[key] = inner.take();
+            return false;
+        }
+        let unset = take_from(inner, &set, &|_| true);
+        if unset == json!({}) {
+            return true;
+        }
+        rest[key] = unset;
+        *inner != json!({})
+    });
+    rest
 }
 
 #[cfg(test)]

@@ -12,6 +12,8 @@ use crate::{
         remove::kept,
         update::{
             drift, edits,
+            fields::{self, Node},
+            generated,
             method::{self, Facts, Method},
         },
         write::{
@@ -94,7 +96,7 @@ pub fn decide(
             Intent::Unchanged(current)
         }
         _ => Intent::Update(Current {
-            method: method_for(step, entry, &current, instance, options),
+            method: method_for(step, live, entry, &current, instance, options),
             ..current
         }),
     })
@@ -132,6 +134,7 @@ fn current(
 
 fn method_for(
     step: &Step,
+    live: &Live,
     entry: Option<&Entry>,
     current: &Current,
     instance: &Instance,
@@ -151,6 +154,10 @@ fn method_for(
         is_as_left,
         has_known_templates,
         is_autoscaled: step.wanted.is_autoscaled,
+        replaces_whole: live.resource.kind.is_custom() && {
+            let writers = Node::of(&fields::entries(&live.metadata), &instance.manager());
+            generated::replaces_whole(&manifest, Some(&writers))
+        },
     };
     method::choose(&manifest, &facts)
 }

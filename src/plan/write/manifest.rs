@@ -122,6 +122,15 @@ pub fn digest(object: &mut Value) -> String {
     hex_digest(text.as_bytes(), DIGEST_DIGITS)
 }
 
+/// Of a custom resource without its metadata. Empty for other kinds.
+pub fn body_digest(mut object: Value) -> String {
+    if !object.group_kind().is_custom() {
+        return String::new();
+    }
+    object.take_out(&["metadata"]);
+    digest(&mut object)
+}
+
 /// The digest of a manifest that is sent with the record, of this UID, as an owner.
 pub fn with_owner(digest: &str, owner: Option<&str>) -> String {
     owner.map_or_else(
@@ -132,7 +141,12 @@ pub fn with_owner(digest: &str, owner: Option<&str>) -> String {
 
 /// Whether a recorded digest is that of this manifest, whoever owns the object.
 pub fn is_same_digest(recorded: &str, digest: &str) -> bool {
-    recorded.split('+').next() == Some(digest)
+    without_suffixes(recorded) == digest
+}
+
+/// The manifest's own part of a recorded digest.
+pub fn without_suffixes(recorded: &str) -> &str {
+    recorded.split_once('+').map_or(recorded, |(own, _)| own)
 }
 
 /// The kinds that a CRD will serve.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     model::{
         GroupKind, InstanceId, Metadata, ObjectExt, Settings,
-        names::{CLAIM_MANAGER_PREFIX, RECORD_ANNOTATION},
+        names::{CLAIM_MANAGER_PREFIX, LAST_APPLIED_ANNOTATION, RECORD_ANNOTATION},
         record::{Entry, Record},
     },
     plan::write::deployers::{self, UNKNOWN_WRITER, with_keys_as_data},
@@ -66,28 +66,52 @@ pub fn helm_release(live: &Metadata) -> Option<(&str, &str)> {
     tag::marked_release(live).filter(|_| live.annotation(RECORD_ANNOTATION).is_none())
 }
 
+/// The manifest that kubectl, or a tool like it, last applied client-side.
+pub fn last_applied(live: &Value) -> Option<Value> {
+    serde_json::from_str(live.annotation(LAST_APPLIED_ANNOTATION)?).ok()
+}
+
 /// The managed fields with those of `live`'s deployer handed to `manager`, so that what its manifest
-/// leaves out is removed. `None` if there is nothing to hand over.
+/// leaves out is removed. `earlier` is Helm's stored manifest. `None` if there is nothing to hand over.
 pub fn adopt_managed_fields(
     managed_fields: &[Value],
     manager: &str,
     live: &Value,
     manifest: &Value,
+    earlier: Option<&Value>,
 ) -> Option<Vec<Value>> {
+    let is_claim = |entry: &Value| {
+        entry.text("/subresource").is_empty()
+            && entry.text("/manager").starts_with(CLAIM_MANAGER_PREFIX)
+    };
     let (taken, mut others): (Vec<Value>, Vec<Value>) =
-        managed_fields.iter().cloned().partition(|entry| {
-            let is_claim = entry.text("/subresource").is_empty()
-                && entry.text("/manager").starts_with(CLAIM_MANAGER_PREFIX);
-            is_claim || deployers::is_deployer(entry, manager, live, manifest)
+        (managed_fields.iter().cloned()).partition(|entry| {
+            is_claim(entry) || deployers::is_deployer(entry, manager, live, manifest)
         });
     let api_version = taken.first()?.text("/apiVersion");
-    let mut fields = json!({});
+    let (mut fields, applied) = (
+        json!({}),
+        last_applied(live).filter(|_| live.group_kind().is_custom()),
+    );
     // Field names of another version may mean something else.
     for entry in taken
         .iter()
         .filter(|entry| entry.text("/apiVersion") == api_version)
     {
-        json_patch::merge(&mut fields, &with_keys_as_data(entry));
+        let mut own = with_keys_as_data(entry);
+        let is_client_side = entry.text("/operation") == "Update";
+        if let Some(earlier) = earlier.or(applied.as_ref().filter(|_| is_client_side))
+            && !is_claim(entry)
+        {
+            // A client-side write also owns the CRD's defaults of its day. Unowned, they stay.
+            let rest = deployers::take_unset(&mut own, live, [earlier, manifest]);
+            if rest != json!({}) && !live.group_kind().is_custom() {
+                let mut theirs = entry.clone();
+                theirs["fieldsV1"] = rest;
+                others.push(theirs);
+            }
+        }
+        json_patch::merge(&mut fields, &own);
     }
     // An autoscaler owns the count only once it has changed it, and it must not fall back to 1.
     fields.take_out(&REPLICAS);
@@ -230,7 +254,7 @@ mod tests {
             entry("autoscaler", "f:b"),
             entry("kubectl", "f:c"),
         ];
-        let take = |fields| adopt_managed_fields(fields, "earmark/a", &json!({}), &json!({}));
+        let take = |fields| adopt_managed_fields(fields, "earmark/a", &json!({}), &json!({}), None);
         let taken = take(&fields[..]).unwrap();
         assert_eq!(taken[0], fields[1]);
         assert_eq!(

@@ -107,9 +107,9 @@ impl Step {
         &self.wanted.object
     }
 
-    /// The manifest that the object was last written from, if that is known.
+    /// The manifest that the object was last written from, if that is known but for its metadata.
     pub fn earlier_manifest(&self) -> Option<Value> {
-        let own = (self.extent == Extent::Same).then_some(&self.wanted.manifest);
+        let own = (self.extent <= Extent::Metadata).then_some(&self.wanted.manifest);
         self.earlier.as_ref().or(own).map(Packed::open)
     }
 
@@ -122,17 +122,20 @@ impl Step {
         manager: &str,
     ) -> Vec<Value> {
         let entries = stored.items("/metadata/managedFields");
-        if current.fields == Fields::Deployed
-            && let Some(adopted) = ownership::adopt_managed_fields(
-                entries,
-                manager,
-                live,
-                &self.wanted.manifest.open(),
-            )
-        {
-            return adopted;
-        }
-        entries.to_vec()
+        let adopted = || self.adopted_fields(entries, live, manager);
+        let adopted = (current.fields == Fields::Deployed).then(adopted).flatten();
+        adopted.unwrap_or_else(|| entries.to_vec())
+    }
+
+    /// These managed fields once the live object's deployer has handed over its own, if it has any.
+    pub fn adopted_fields(
+        &self,
+        entries: &[Value],
+        live: &Value,
+        manager: &str,
+    ) -> Option<Vec<Value>> {
+        let (manifest, earlier) = (self.wanted.manifest.open(), self.earlier_manifest());
+        ownership::adopt_managed_fields(entries, manager, live, &manifest, earlier.as_ref())
     }
 
     /// Which of the live object's fields an update keeps.
@@ -163,6 +166,7 @@ impl Step {
         Entry {
             uid: uid.to_owned(),
             digest: instance.digest(&self.wanted, options),
+            body_digest: self.wanted.body_digest.clone(),
             seen: Some(seen),
             stamped: (instance.inventory.get(&self.object().key()))
                 .is_some_and(|entry| entry.stamped),

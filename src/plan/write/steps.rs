@@ -49,6 +49,10 @@ impl Step {
             self.extent = Extent::Same;
         } else if let Some(earlier) = &self.earlier {
             self.extent = method::extent(&earlier.open(), &self.wanted.manifest.open());
+        } else if (instance.inventory.get(&key)).is_some_and(|entry| {
+            !entry.body_digest.is_empty() && entry.body_digest == self.wanted.body_digest
+        }) {
+            self.extent = Extent::Metadata;
         }
         // A Secret's digest leaves out its values, so only the live ones tell.
         if key.kind.is_secret() {

@@ -96,3 +96,28 @@ fn a_renamed_field_waits_for_the_pre_hooks_and_goes_back_after_a_failure() {
     output.stderr_has("revision 1 succeeded");
     assert_eq!(app.live(&widgets.1)["spec"], json!({"old": "only-copy"}));
 }
+
+#[test]
+fn a_value_that_another_put_in_a_list_goes_only_with_crds() {
+    let (app, widgets) = (Instance::new(Cluster::plain()), Widgets::new());
+    let crd = |fields: &[&str]| {
+        let (mut crd, item) = (widgets.crd(&[]), widgets.crd(fields));
+        let item = json!({"type": "object", "properties": item.pointer(FIELDS)});
+        *crd.pointer_mut(FIELDS).unwrap() = json!({"disks": {"type": "array", "items": item}});
+        crd
+    };
+    let widget = with(&widgets.1, json!({"spec": {"disks": [{"name": "a"}]}}));
+    app.apply(&[crd(&["name", "id"]), widget.clone()]).ok();
+    app.edit(
+        &widget,
+        json!({"spec": {"disks": [{"name": "a", "id": "1"}]}}),
+    );
+    // This makes earmark the list's writer again.
+    let renamed = with(
+        &widget,
+        json!({"spec": {"disks": [{"name": "a"}, {"name": "b"}]}}),
+    );
+    app.apply(&[crd(&["name", "id"]), renamed.clone()]).ok();
+    let narrow = [crd(&["name"]), objects::labelled(renamed, "chart", "2")];
+    app.apply(&narrow).code(2).stderr_has("spec.disks[0].id");
+}

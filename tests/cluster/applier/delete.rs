@@ -272,7 +272,8 @@ fn labelled_adds_what_other_clients_created_and_no_more() {
         app.has(&data) && cluster.find(&endpoints).is_some()
     });
 
-    let output = app.delete().ok();
+    let output = app.delete().code(1);
+    output.stderr_has(&twin.ns);
     assert_actions(&output.stderr_has("--labelled").json(), &[]);
     let report = app.delete().arg("--labelled").json();
     assert_actions(

@@ -155,3 +155,112 @@ fn a_job_that_its_ttl_removed_does_not_run_again_for_anothers_failure() {
     );
     assert!(!app.has(&once));
 }
+
+#[test]
+fn a_rollback_that_is_killed_at_its_very_end_does_not_turn_round() {
+    let app = Instance::new(Cluster::plain());
+    app.apply(&[version(1)]).ok();
+    app.apply(&[version(2)]).ok();
+    let keeps_the_lock = HttpRelay::start(app.user, |request| {
+        match request.method == "DELETE" && request.path.contains("/leases/") {
+            true => Action::Answer(403, None),
+            false => Action::Pass,
+        }
+    });
+    app.by(&keeps_the_lock)
+        .rollback()
+        .args("--lock-duration 3s")
+        .ok();
+    assert_eq!(app.locks().len(), 1);
+    app.rollback().ok();
+    assert_eq!(app.live_version(), "1");
+}
+
+#[test]
+fn a_rollback_after_a_failure_never_undoes_a_success_that_has_no_revision() {
+    let app = Instance::new(Cluster::plain());
+    app.apply(&[version(1)]).ok();
+    app.apply(&[version(2)]).args("--history 0").ok();
+    app.apply(&[version(3), never_ready()])
+        .arg("--wait")
+        .code(1);
+    app.rollback().code(2).stderr_has("stored no revision");
+    app.rollback().arg("1").ok();
+}
+
+#[test]
+fn going_back_removes_nothing_that_an_earlier_run_adopted() {
+    for is_automatic in [true, false] {
+        let app = Instance::new(Cluster::plain());
+        let db = secret("db", json!({"user": "u"}));
+        app.apply(&[version(1)]).ok();
+        app.create_by_hand(&secret("db", json!({"password": "only-copy"})));
+        let failing = || {
+            app.apply(&[version(2), db.clone(), never_ready()])
+                .args("--adopt --wait")
+        };
+        failing().code(1);
+        match is_automatic {
+            true => failing().arg("--rollback-on-failure").code(1),
+            false => app.rollback().ok(),
+        };
+        assert!(app.live_version() == "1" && !app.has(&never_ready()));
+        assert!(app.live(&db)["data"]["password"].is_string());
+    }
+}
+
+#[test]
+fn an_automatic_rollback_leaves_what_the_apply_left_and_takes_back_its_ttl() {
+    let db = secret("db", json!({"password": "first"}));
+    for (flags, names_it) in [
+        ("--skip-kinds secret", true),
+        ("--create-only", true),
+        ("--no-prune", false),
+    ] {
+        let app = Instance::new(Cluster::plain());
+        app.apply(&[version(1), db.clone()]).ok();
+        let rotated = app.edit(&db, json!({"stringData": {"password": "rotated"}}));
+        let failing = [version(2), never_ready(), db.clone()];
+        let apply = app.apply(&failing[..2 + usize::from(names_it)]).args(flags);
+        apply
+            .args("--rollback-on-failure --ttl 1ms")
+            .code(1)
+            .stderr_has("revision 1 succeeded");
+        assert_eq!(app.live(&db)["data"], rotated["data"], "{flags}");
+        assert!(app.live_version() == "1" && !app.has(&never_ready()));
+        assert!(app.record()["expiresAt"].is_null(), "{flags}");
+    }
+}
+
+#[test]
+fn a_rollback_that_cannot_bring_an_object_back_keeps_its_successor() {
+    let app = Instance::new(Cluster::plain());
+    app.apply(&[version(1), service("old")]).ok();
+    app.apply(&[version(2), service("new")]).ok();
+    let refuses = HttpRelay::start(app.user, |request| {
+        match request.is_write() && request.method != "DELETE" && request.path.contains("/services")
+        {
+            true => Action::Answer(403, None),
+            false => Action::Pass,
+        }
+    });
+    app.by(&refuses).rollback().code(1);
+    assert!(app.live_version() == "1" && app.has(&service("new")));
+    app.rollback().ok();
+    assert!(app.has(&service("old")) && !app.has(&service("new")));
+}
+
+#[test]
+fn a_job_that_was_only_slow_does_not_run_again() {
+    let app = Instance::new(Cluster::plain());
+    let once = [with(
+        &job("once", "image:1"),
+        json!({"spec": {"ttlSecondsAfterFinished": 0}}),
+    )];
+    app.apply(&once).args("--wait --timeout 1s").code(1);
+    app.user
+        .kubectl(["delete", "job", "once", "-n", &app.ns])
+        .ok();
+    app.apply(&once).ok();
+    assert!(!app.has(&once[0]));
+}

@@ -58,3 +58,49 @@ fn it_stays_for_a_kept_workload_and_goes_if_nothing_stays() {
         assert_eq!(app.has(&both), stays);
     }
 }
+
+#[test]
+fn it_outlasts_its_owner_and_a_delete_that_it_is_a_hook_of() {
+    let app = Instance::new(Cluster::plain());
+    let all = hook(
+        &password("a-password"),
+        "pre-install,pre-upgrade,pre-delete",
+        "0",
+    );
+    app.apply(&[all.clone(), version(1), claim("data")]).ok();
+    app.give_owner(&all, &version(1));
+    let uid = app.uid_of(&all);
+    assert_kept(&app.delete().json(), &claim("data"));
+    app.assert_survives(&all);
+    assert_eq!(app.uid_of(&all), uid);
+    app.delete().arg("--volumes").ok();
+    assert!(!app.has(&all) && app.records().is_empty());
+}
+
+#[test]
+fn it_stays_for_the_claim_of_a_set_that_goes_with_its_owner() {
+    let app = Instance::new(Cluster::plain());
+    let (set, data) = (stateful_set("db"), claim("data-db-0"));
+    app.apply(&[password("a-password"), version(1), deployment("operator")])
+        .ok();
+    app.create_by_hand(&objects::labelled(set.clone(), LABEL, &app.id));
+    app.give_owner(&set, &version(1));
+    eventually("the claim", || app.has(&data));
+    assert_kept(&app.delete().json(), &password(""));
+    app.delete().ok();
+    assert!(!app.has(&set) && app.has(&data) && app.has(&password("")));
+}
+
+#[test]
+fn a_plain_secret_that_has_become_one_stays_with_the_data() {
+    let app = Instance::new(Cluster::plain());
+    app.apply(&[
+        secret("db", json!({"password": "a-password"})),
+        claim("data"),
+    ])
+    .ok();
+    app.apply(&[password("another"), claim("data")]).ok();
+    assert_kept(&app.delete().json(), &password(""));
+    app.delete().arg("--volumes").ok();
+    assert!(!app.has(&password("")));
+}

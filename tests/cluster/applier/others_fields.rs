@@ -73,6 +73,13 @@ fn the_drift_check_sees_what_a_person_added_and_not_what_a_controller_did() {
     );
     let drift = app.command("diff").code(1);
     drift.stdout_has("-      hostNetwork: true");
+    kubectl(
+        &app,
+        r#"patch deployment/web --field-manager k9s -p {"spec":{"template":{"spec":{"hostPID":true}}}}"#,
+    );
+    app.command("diff")
+        .code(1)
+        .stdout_has("-      hostPID: true");
 }
 
 /// Stores a change as admission does, with the managed fields as they were.
@@ -135,4 +142,128 @@ fn a_hook_job_without_labels_gets_its_name_as_one() {
         .args("--timeout 1s")
         .code(1);
     assert_eq!(app.live(&hook)["metadata"]["labels"]["job-name"], "seed");
+}
+
+/// A CRD whose `spec` has a list, an atomic map and a field with this default, and its resource.
+fn machine(engine: &str, (mut crd, widget): (Value, Value)) -> (Value, Value) {
+    let any = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    crd["spec"]["versions"].as_array_mut().unwrap().truncate(1);
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"] = json!({
+        "size": {"type": "integer"},
+        "disks": {"type": "array", "items": any},
+        "storage": with(&any, json!({"x-kubernetes-map-type": "atomic"})),
+        "engine": {"type": "string", "default": engine},
+    });
+    (crd, widget)
+}
+
+#[test]
+fn what_an_operator_put_in_a_list_or_an_atomic_map_stays() {
+    for (own, theirs) in [
+        (
+            json!({"disks": [{"device": "a"}]}),
+            json!({"disks": [{"name": "boot"}, {"device": "a", "id": "1"}]}),
+        ),
+        (
+            json!({"storage": {"class": "a"}}),
+            json!({"storage": {"class": "a", "id": "1"}}),
+        ),
+    ] {
+        let app = Instance::new(Cluster::plain());
+        let (crd, widget) = machine("14", crd_and_widget());
+        let widget = with(&widget, json!({"spec": own}));
+        let apply = |chart| {
+            app.apply(&[
+                crd.clone(),
+                objects::labelled(widget.clone(), "chart", chart),
+            ])
+        };
+        apply("1").ok();
+        let spec = app.edit(&widget, json!({"spec": theirs}))["spec"].take();
+        let unstored = ["4", "5"].map(|chart| apply(chart).args("--history 0"));
+        let stored = [
+            apply("1"),
+            apply("2"),
+            apply("3"),
+            app.command("rollback"),
+            app.command("diff"),
+        ];
+        for command in stored.into_iter().chain(unstored) {
+            command.ok();
+            assert_eq!(app.live(&widget)["spec"], spec);
+        }
+    }
+}
+
+#[test]
+fn an_adoption_keeps_what_kubectls_manifest_never_set() {
+    let (app, first) = (Instance::new(Cluster::plain()), crd_and_widget());
+    let ((old, widget), (new, _)) = (machine("14", first.clone()), machine("17", first));
+    let disks = |disk: Value| with(&widget, json!({"spec": {"disks": [disk]}}));
+    let kubectl = |line: &str, object: &Value| {
+        let command = app.user.kubectl(format!("{line} -n {} -f -", app.ns));
+        command.stdin(object.to_string()).run()
+    };
+    app.create_by_hand(&old);
+    let applied = disks(json!({"name": "a", "tier": "slow"}));
+    eventually("the kind", || kubectl("apply", &applied).status.success());
+    set_unowned(
+        &app,
+        &widget,
+        json!({"spec": {"disks": [{"name": "a", "tier": "slow", "id": "1"}]}}),
+    );
+    app.edit(&old, json!({"spec": new["spec"]}));
+    let probe = with(&widget, json!({"metadata": {"name": "probe"}}));
+    eventually("the new default", || {
+        kubectl("create --dry-run=server -o json", &probe)
+            .stdout
+            .contains(r#""17""#)
+    });
+
+    let adopted = with(
+        &disks(json!({"name": "a"})),
+        json!({"spec": {"size": null}}),
+    );
+    for chart in ["1", "2"] {
+        app.apply(&[objects::labelled(adopted.clone(), "chart", chart)])
+            .arg("--adopt")
+            .ok();
+        assert_eq!(
+            app.live(&widget)["spec"],
+            json!({"engine": "14", "disks": [{"name": "a", "id": "1"}]})
+        );
+    }
+}
+
+#[test]
+fn a_dropped_map_that_admission_makes_again_keeps_its_generated_value() {
+    let app = Instance::new(Cluster::plain());
+    let (mut crd, widget) = crd_and_widget();
+    let text = json!({"type": "string"});
+    let map = json!({"type": "object", "properties": {"class": text, "id": with(&text, json!({"default": "new"}))}});
+    crd["spec"]["versions"].as_array_mut().unwrap().truncate(1);
+    let fields = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+        ["properties"];
+    fields["storage"] = map.clone();
+    fields["storage"]["default"] = json!({});
+    fields["backup"] = map;
+    let (own, pinned) = (json!({"class": "a"}), json!({"id": "old"}));
+    app.apply(&[
+        crd.clone(),
+        with(&widget, json!({"spec": {"storage": own, "backup": own}})),
+    ])
+    .ok();
+    set_unowned(
+        &app,
+        &widget,
+        json!({"spec": {"storage": pinned, "backup": pinned}}),
+    );
+    for size in [2, 3] {
+        app.apply(&[crd.clone(), with(&widget, json!({"spec": {"size": size}}))])
+            .ok();
+        assert_eq!(
+            app.live(&widget)["spec"],
+            json!({"size": size, "storage": pinned})
+        );
+    }
 }

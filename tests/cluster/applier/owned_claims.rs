@@ -133,3 +133,69 @@ fn claims_that_cannot_be_listed_keep_sets_and_custom_resources_and_nothing_else(
     app.delete().args("--volumes --crds").ok();
     assert!(!app.has(&set) && !app.has(&claim("data-db-0")));
 }
+
+#[test]
+fn a_cluster_scoped_resource_stays_for_its_namespaces_claim_and_for_its_crd() {
+    let cluster = Cluster::plain();
+    for flag in ["--volumes", "--crds"] {
+        let app = Instance::new(cluster);
+        let (crd, tenant) = crd_and_widget();
+        let names = json!({"kind": "ClusterTenant", "plural": "clustertenants"});
+        let name = name_of(&crd).replace("widgets", "clustertenants");
+        let crd = with(
+            &crd,
+            json!({"metadata": {"name": name}, "spec": {"scope": "Cluster", "names": names}}),
+        );
+        let tenant = with(&tenant, json!({"kind": "ClusterTenant"}));
+        app.apply(&[crd.clone(), tenant.clone()]).ok();
+        let mut owned = crd_and_widget().0;
+        if flag == "--volumes" {
+            owned = namespace(&cluster.namespace("team"));
+            app.create_by_hand(&in_namespace(&claim("data"), name_of(&owned)));
+        } else {
+            app.create_by_hand(&owned);
+        }
+        app.give_owner(&owned, &tenant);
+        for command in [app.apply(std::slice::from_ref(&crd)), app.delete()] {
+            assert_says(&entry(&command.json(), &tenant)["message"], flag);
+            app.assert_survives(&owned);
+        }
+        app.delete().arg(flag).ok();
+        assert!(!app.has(&tenant));
+    }
+}
+
+#[test]
+fn a_claim_or_a_marked_object_outlasts_any_owner() {
+    let cluster = Cluster::plain();
+    let (app, far) = (Instance::new(cluster), cluster.namespace("far"));
+    let (role, pod) = (
+        cluster_role(),
+        bare_pod("db", json!({"serviceAccountName": "db"})),
+    );
+    let member = claim("db-data");
+    app.apply(&[
+        role.clone(),
+        service_account("db"),
+        pod.clone(),
+        member.clone(),
+    ])
+    .ok();
+    let marked = objects::labelled(marked_keep(&secret("key", json!({}))), LABEL, &app.id);
+    let far_claim = in_namespace(&claim("data"), &far);
+    for child in [&marked, &far_claim] {
+        app.create_by_hand(child);
+        app.give_owner(child, &role);
+    }
+    // Its name and its controller are those of an ephemeral volume.
+    let controller = json!({"apiVersion": "v1", "kind": "Pod", "name": "db", "uid": app.uid_of(&pod), "controller": true});
+    app.edit(
+        &member,
+        json!({"metadata": {"ownerReferences": [controller]}}),
+    );
+    let report = app.delete().json();
+    for child in [&marked, &far_claim, &member] {
+        assert_kept(&report, child);
+        app.assert_survives(child);
+    }
+}

@@ -1,6 +1,7 @@
 //! Secrets' values in text that is not about the Secret, through each command that prints it.
 
 use super::hooks::hook;
+use super::scenes::*;
 use super::*;
 
 const PASSWORD: &str = "hunter2-hunter2";
@@ -109,4 +110,86 @@ fn a_refused_revision_is_not_printed_by_an_apply_or_a_takeover() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn a_value_that_another_object_repeats_is_masked_in_diffs_and_revisions() {
+    let app = Instance::new(Cluster::plain());
+    let bundle = |password: &str| {
+        let url = json!({"data": {"url": format!("postgres://app:{password}@db")}});
+        [
+            secret("db", json!({"password": password})),
+            with(&config_map("settings"), url),
+        ]
+    };
+    app.apply(&bundle(PASSWORD)).ok();
+    let diff = || app.diff(&bundle("hunter2-renewed"));
+    diff().code(1).stdout_has("postgres://app:***@db (after)");
+    for command in [
+        diff(),
+        diff().args("-o json"),
+        app.command("history").args("--revision 1"),
+    ] {
+        let text = command.run().to_string();
+        assert!(
+            text.contains("app:***@db") && !text.contains("hunter2"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_value_is_masked_in_status_and_events_and_in_what_is_said_of_a_pod() {
+    let app = Instance::new(Cluster::plain());
+    let uses = json!({"serviceAccountName": "p", "volumes": [{"name": "v", "secret": {"secretName": "other"}}]});
+    let pod = bare_pod("p", uses);
+    let bundle = [
+        secret("db", json!({"password": PASSWORD})),
+        service_account("p"),
+        pod.clone(),
+    ];
+    app.create_by_hand(&secret("other", json!({"password": "swordfish"})));
+    app.apply(&bundle).ok();
+    let fail_with = |password: &str| {
+        let state = json!({"waiting": {"reason": "PostStartHookError", "message": format!("denied {password}")}});
+        let status = json!({"name": "main", "image": "image:1", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+        app.user.patch(
+            &(app.path(&pod) + "/status"),
+            &json!({"status": {"containerStatuses": [status]}}),
+        );
+    };
+    let assert_masked = |command: Cmd| {
+        let text = command.run().to_string() + &app.record().to_string();
+        assert!(
+            text.contains("denied ***") && !text.contains("hunter2") && !text.contains("swordfish"),
+            "{text}"
+        );
+    };
+    fail_with(PASSWORD);
+    let about = json!({"apiVersion": "v1", "kind": "Pod", "name": "p", "namespace": app.ns, "uid": app.uid_of(&pod)});
+    app.create_by_hand(&object(
+        "v1",
+        "Event",
+        "e",
+        json!({"message": format!("denied {PASSWORD}"), "involvedObject": about}),
+    ));
+    for format in ["text", "json"] {
+        assert_masked(app.command("status").args(["--problems", "-o", format]));
+        assert_masked(app.command("events").args(["-o", format]));
+    }
+    fail_with("swordfish");
+    assert_masked(app.apply(&bundle).args("--wait --timeout 3s --no-logs"));
+}
+
+#[test]
+fn the_name_of_what_is_pruned_or_kept_is_not_masked() {
+    let app = Instance::new(Cluster::plain());
+    let db = secret("db", json!({"database": "orders"}));
+    app.apply(&[db.clone(), config_map("orders"), claim("orders-data")])
+        .ok();
+    let output = app.command("apply").args("-f -").stdin(stream(&[db])).ok();
+    assert!(
+        output.stdout.contains("/orders-data") && !output.to_string().contains("***"),
+        "{output}"
+    );
 }

@@ -6,16 +6,20 @@ use super::hooks::hook;
 use super::scenes::*;
 use super::*;
 
-fn packed(content: &Value) -> Vec<u8> {
+fn packed(text: &str) -> Vec<u8> {
     use std::io::Write;
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
-    gzip.write_all(content.to_string().as_bytes()).unwrap();
+    gzip.write_all(text.as_bytes()).unwrap();
     gzip.finish().unwrap()
 }
 
 impl Instance<'_> {
     fn forge_record(&self, patch: Value) {
-        let bytes = packed(&with(&self.record(), patch));
+        self.store_record(&with(&self.record(), patch).to_string());
+    }
+
+    fn store_record(&self, text: &str) {
+        let bytes = packed(text);
         let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
         let digest: String = digest.as_ref()[..8]
             .iter()
@@ -40,7 +44,7 @@ impl Instance<'_> {
 
     fn forge_first_revision(&self, manifests: &[Value]) {
         let name = format!("{}-r1-1", name_of(&self.records()[0]));
-        let piece = BASE64.encode(packed(&json!({"manifests": manifests})));
+        let piece = BASE64.encode(packed(&json!({"manifests": manifests}).to_string()));
         self.user.patch(
             &path("v1", "secrets", &self.ns, &name),
             &json!({"data": {"revision.json.gz": piece}}),
@@ -207,4 +211,51 @@ fn a_record_that_unpacks_to_far_more_than_its_size_is_refused() {
     app.command("history")
         .fails()
         .stderr_has("100 times its size");
+}
+
+#[test]
+fn a_forged_uid_takes_no_claim_and_no_owner_from_one() {
+    let cluster = Cluster::plain();
+    let far = cluster.namespace("far");
+    let [data, owner] = [claim("data"), config_map("owner")].map(|own| in_namespace(&own, &far));
+    let other = Instance::new(cluster);
+    other.create_by_hand(&data);
+    other.create_by_hand(&owner);
+    other.give_owner(&data, &owner);
+    for named in [&data, &owner] {
+        let app = Instance::new(cluster);
+        app.apply(&[version(1)]).ok();
+        let own = app.record()["inventory"][0].take();
+        let forged = with(
+            &own,
+            json!({"namespace": far, "name": "absent", "uid": app.uid_of(named)}),
+        );
+        app.forge_record(json!({"inventory": [own, forged]}));
+        app.delete().arg("--volumes").ok();
+        assert!(app.is_intact(&data) && app.owners_of(&data).len() == 1);
+    }
+}
+
+#[test]
+fn a_pruned_object_comes_back_only_as_it_was() {
+    let app = Instance::new(Cluster::plain());
+    app.apply(&[version(1), role("real")]).ok();
+    app.apply(&[version(2)]).ok();
+    let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    app.forge_first_revision(&[version(1), with(&role("real"), json!({"rules": rules}))]);
+    app.rollback().code(2).stderr_has("--trust-revision");
+    assert!(!app.has(&role("real")));
+}
+
+#[test]
+fn a_record_that_is_nested_without_end_is_refused() {
+    let app = Instance::new(Cluster::plain());
+    app.apply(&[version(1)]).ok();
+    app.store_record(&format!(
+        r#"{{"inventory": [{{"a": {}"#,
+        "[".repeat(900_000)
+    ));
+    app.command("history")
+        .code(1)
+        .stderr_has("deeper or larger");
 }

@@ -379,3 +379,49 @@ fn a_forged_release_gives_a_takeover_nothing_that_lacks_its_marks() {
         assert!(metadata["labels"].is_null(), "{metadata}");
     }
 }
+
+#[test]
+fn a_takeover_takes_no_key_and_no_privileged_hook_on_the_stored_releases_word() {
+    let cluster = Cluster::plain();
+    let far = cluster.namespace("far");
+    let hook = "name: theirs, annotations: {helm.sh/hook: post-rollback}";
+    let theirs =
+        json!({"metadata": {"name": "theirs", "annotations": {"helm.sh/hook": "pre-install"}}});
+    cluster.create(&path("v1", "configmaps", &far, ""), &theirs);
+    let shop = Shop::of(
+        cluster,
+        "helm",
+        &[
+            (
+                "templates/a.yaml",
+                &template("name: settings", "own: a, dropped: b"),
+            ),
+            (
+                "templates/b.yaml",
+                &template(&format!("{hook}, namespace: {far}"), ""),
+            ),
+        ],
+    );
+    shop.helm_upgrade("").ok();
+    let flux = format!(
+        "apply -n {} --server-side --field-manager kustomize-controller -f -",
+        shop.ns
+    );
+    cluster
+        .kubectl(flux)
+        .stdin(template("name: settings", "added: c"))
+        .ok();
+
+    shop.write(&[
+        ("templates/a.yaml", &template("name: settings", "own: a")),
+        ("templates/b.yaml", ""),
+    ]);
+    shop.apply("--from-helm shop").ok();
+    assert_eq!(shop.settings(), json!({"own": "a", "added": "c"}));
+    shop.earmark("delete", "--yes").ok();
+    assert!(
+        cluster
+            .find(&path("v1", "configmaps", &far, "theirs"))
+            .is_some()
+    );
+}
