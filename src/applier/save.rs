@@ -9,7 +9,9 @@ use crate::{
     model::{Failure, record::Record},
     plan::{
         event::Change,
+        options::DEFAULT_HISTORY,
         record::{history, instance::Instance},
+        trust,
     },
     store::{
         lock::{self, Lock},
@@ -47,10 +49,8 @@ impl<'a> Saver<'a> {
         if !self.has_revision && options.command.applies() {
             history::count_unstored(&mut instance.record, plan);
         }
-        if !plan.vouched.is_empty() {
-            let added = vouched::add(&context.cluster, &instance.record, &plan.vouched);
-            instance.record.has_vouched |= context.guarded(self.lock, added).await?;
-        }
+        let vouched = self.vouch(&instance.record);
+        instance.record.has_vouched |= context.guarded(self.lock, vouched).await?;
         if self.has_revision
             || options.command.deletes()
             || plan.steps.iter().any(|step| step.intent.writes())
@@ -58,6 +58,27 @@ impl<'a> Saver<'a> {
             self.save_record(instance).await?;
         }
         Ok(())
+    }
+
+    /// For the plan's hooks, and for what it prunes as the last readable revisions have it. Returns
+    /// whether it stored any.
+    async fn vouch(&self, record: &Record) -> Result<bool, Failure> {
+        let (cluster, Draft { plan, options, .. }) = (&self.context.cluster, self.draft);
+        let pruned = trust::pruned(&plan.removal, record, options);
+        let earlier = record.revisions.iter().rev().skip(self.has_revision.into());
+        let last = earlier.take(DEFAULT_HISTORY).filter(|_| !pruned.is_empty());
+        let reads = last.map(|info| async {
+            match revision::load(cluster, record, info).await {
+                Ok(revision) => Ok(trust::digests_in(&revision, &pruned)),
+                Err(failure) if failure.is_outage() => Err(failure),
+                Err(_) => Ok(Vec::new()),
+            }
+        });
+        let mut digests = try_join_all(Vec::from_iter(reads)).await?.concat();
+        digests.extend_from_slice(&plan.vouched);
+        digests.sort();
+        digests.dedup();
+        Ok(!digests.is_empty() && vouched::add(cluster, record, &digests).await?)
     }
 
     /// Helm would take objects with its marks for its own, so the release's name must be closed to it.

@@ -369,6 +369,12 @@ impl Record {
             .rfind(|info| info.outcome == Outcome::Succeeded)
     }
 
+    /// Whether a run since the last success never noted how it ended.
+    pub fn has_a_killed_run(&self) -> bool {
+        let mut outcomes = self.operations.iter().rev().map(|run| run.outcome);
+        outcomes.find(|outcome| *outcome != Outcome::Failed) == Some(Outcome::Unfinished)
+    }
+
     /// Sets the expiry. Zero clears it, and `None` renews it by its last length.
     pub fn renew(&mut self, ttl: Option<Duration>, now: Timestamp) {
         let last = self.ttl_seconds.map(Duration::from_secs);

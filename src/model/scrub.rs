@@ -17,7 +17,7 @@ use base64::{
     engine::{GeneralPurpose, GeneralPurposeConfig},
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{ObjectExt, printable};
 
@@ -82,10 +82,10 @@ pub fn text(text: &str) -> Cow<'_, str> {
     known().scrub(text)
 }
 
-/// A field of a manifest, without those values. Its base64, such as a CA's, is no packed revision.
+/// A field of a manifest, without those values. A plain word such as a database's name stays, since a
+/// diff would be useless without it. So does base64, such as a CA's, which is no packed revision.
 pub fn field(text: &str) -> Cow<'_, str> {
-    let known = known();
-    mask(text, &known.values.find(text), &known.names)
+    known().scrub_field(text)
 }
 
 /// Scrubs the free text in a report, and leaves its keys, names and numbers alone.
@@ -117,6 +117,8 @@ pub fn quotes(secret: &Value) -> impl Fn(&str) -> bool + use<> {
 struct Known {
     values: Values,
     names: HashSet<String>,
+    /// For each value that is one plain word, whether any key calls it a password or the like.
+    words: HashMap<Vec<u8>, bool>,
 }
 
 impl Known {
@@ -124,8 +126,23 @@ impl Known {
         let names = [object.text("/kind"), object.name(), object.namespace()];
         self.names.extend(names.map(str::to_owned));
         if object.group_kind().is_secret() && !PACKED_TYPES.contains(&object.text("/type")) {
-            values_of(object).for_each(|value| self.values.add(&value));
+            for (key, value) in values_of(object) {
+                self.values.add(&value);
+                if let Ok(word) = str::from_utf8(&value).map(str::trim)
+                    && word
+                        .chars()
+                        .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+                    && !looks_generated(word)
+                {
+                    *self.words.entry(word.into()).or_default() |= is_secret_key(key);
+                }
+            }
         }
+    }
+
+    fn scrub_field<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let is_hidden = (self.values).find_if(text, |value| self.words.get(value) != Some(&false));
+        mask(text, &is_hidden, &self.names)
     }
 
     fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -152,17 +169,17 @@ impl Known {
     }
 }
 
-/// A Secret's values, decoded. One in `data` that is not base64 counts as it is written.
-fn values_of(secret: &Value) -> impl Iterator<Item = Vec<u8>> {
+/// A Secret's keys and values, decoded. One in `data` that is not base64 counts as it is written.
+fn values_of(secret: &Value) -> impl Iterator<Item = (&str, Vec<u8>)> {
     let texts = |field| {
-        let values = secret[field].as_object().into_iter().flat_map(Map::values);
-        values.filter_map(Value::as_str)
+        let values = secret[field].as_object().into_iter().flatten();
+        values.filter_map(|(key, value)| Some((&**key, value.as_str()?)))
     };
-    let decoded = texts("data").map(|text| {
+    let decoded = texts("data").map(|(key, text)| {
         let bytes = BASE64.decode(text.replace(['\r', '\n'], ""));
-        bytes.unwrap_or_else(|_| text.into())
+        (key, bytes.unwrap_or_else(|_| text.into()))
     });
-    decoded.chain(texts("stringData").map(Vec::from))
+    decoded.chain(texts("stringData").map(|(key, text)| (key, text.into())))
 }
 
 /// What to look for. A search costs by the length of the text, however much is known.
@@ -178,7 +195,7 @@ struct Values {
 impl Values {
     fn in_every_part(secret: &Value) -> Self {
         let mut values = Self::default();
-        for value in values_of(secret) {
+        for (_, value) in values_of(secret) {
             values.add(&value);
             let text = String::from_utf8_lossy(&value);
             for line in text.lines().map(str::trim).filter(|line| !is_public(line)) {
@@ -278,6 +295,10 @@ impl Values {
 
     /// For each byte of a text, whether it is part of a value.
     fn find(&self, text: &str) -> Vec<bool> {
+        self.find_if(text, |_| true)
+    }
+
+    fn find_if(&self, text: &str, counts: impl Fn(&[u8]) -> bool) -> Vec<bool> {
         let bytes = text.as_bytes();
         let mut is_hidden = vec![false; bytes.len()];
         if self.whole.is_empty() {
@@ -293,7 +314,10 @@ impl Values {
                 let Some(found) = bytes.get(at..at + length) else {
                     break;
                 };
-                if self.whole.contains(found) && !is_inside_word(bytes, at..at + length) {
+                if self.whole.contains(found)
+                    && counts(found)
+                    && !is_inside_word(bytes, at..at + length)
+                {
                     is_hidden[at..at + length].fill(true);
                 }
             }
@@ -432,6 +456,18 @@ mod tests {
         ] {
             assert_eq!(knowing(value).scrub(text), text, "{value}");
         }
+    }
+
+    #[test]
+    fn a_field_keeps_a_plain_word_unless_it_is_a_password() {
+        let mut known = Known::default();
+        let values =
+            json!({"user": "mysql", "env": "staging", "dbPassword": "staging", "key": "k3yK3yk3y"});
+        known.learn(&json!({"apiVersion": "v1", "kind": "Secret", "stringData": values}));
+        assert_eq!(
+            known.scrub_field("mysql:8 staging k3yK3yk3y"),
+            "mysql:8 *** ***"
+        );
     }
 
     #[test]

@@ -88,7 +88,7 @@ pub struct Plan {
     /// The bundle's hooks, as the record is to know them.
     pub hooks: Vec<HookState>,
     pub has_delete_hooks: bool,
-    /// What a later rollback may create beyond the reach of `edit`.
+    /// The digests of the privileged hooks that a later rollback or test may create.
     pub vouched: Vec<String>,
     /// Whether the run changes anything.
     pub changes: bool,

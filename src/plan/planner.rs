@@ -100,7 +100,7 @@ pub fn plan(
     problems.extend(prune_limit::check_count(bundle, &plan.removal, instance, options).err());
     problems
         .extend(prune_limit::check_subfolders(&plan.removal, instance, snapshot, options).err());
-    plan.vouched = trust::to_vouch_for(bundle, &plan, instance, options);
+    plan.vouched = trust::hooks_to_vouch_for(bundle, &instance.record, options);
     plan.has_new_values = bundle.has_new_values;
     plan.marks = bundle.marks.clone();
     plan.has_values = (bundle.release.as_ref()).map(|release| {

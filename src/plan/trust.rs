@@ -10,15 +10,16 @@ use std::{
 
 use crate::{
     model::{
-        Failure, GroupKind, Kind, Live, ObjectExt, ObjectRef, Reason, record::Record, some_of,
+        Failure, GroupKind, Kind, Live, ObjectExt, ObjectKey, ObjectRef, Reason, record::Record,
+        revision::Revision, some_of,
     },
     plan::{
-        Plan,
         bundle::{Bundle, Wanted},
         edit_role::is_editable,
         hooks::annotations::Occasion,
         options::{Command, HookChoice, Options},
         record::instance::Instance,
+        remove::removal::Removal,
         snapshot::Snapshot,
         write::{
             manifest, ownership,
@@ -47,39 +48,31 @@ pub fn gone(mut absent: HashMap<&str, &ObjectRef>, snapshot: &Snapshot) -> HashS
     absent.into_keys().map(str::to_owned).collect()
 }
 
-/// The digests that this run vouches for: of the members that it prunes, as they were last written,
-/// and of the hooks that the user gave it.
-pub fn to_vouch_for(
-    bundle: &Bundle,
-    plan: &Plan,
-    instance: &Instance,
-    options: &Options,
-) -> Vec<String> {
-    if !options.command.applies() {
-        return Vec::new();
-    }
-    let needs_it = |object: &ObjectRef| !is_editable(object, &instance.record.namespace);
-    let pruned: HashMap<_, _> = (plan.removal.deletions.iter())
-        .filter_map(|deletion| instance.inventory.get_key_value(&deletion.live.key()))
-        .filter(|(_, entry)| needs_it(&entry.object))
-        .collect();
-    let written =
-        (pruned.values()).map(|entry| manifest::without_suffixes(&entry.digest).to_owned());
-    // What a takeover prunes was last written by Helm.
-    let imported = (plan
-        .import
-        .iter()
-        .flat_map(|import| import.revisions.iter()))
-    .flat_map(|(_, revision)| &revision.manifests)
-    .filter(|stored| pruned.contains_key(&stored.head().reference().key()))
-    .map(|stored| manifest::digest(&mut stored.open()));
+/// The digests of the privileged hooks that the user gave this run, and that a later one may run.
+pub fn hooks_to_vouch_for(bundle: &Bundle, record: &Record, options: &Options) -> Vec<String> {
     let hooks = bundle.hooks.iter().filter(|wanted| {
         let runs_later = wanted.runs_on(Occasion::Rollback) || wanted.runs_on(Occasion::Test);
-        !options.is_stored && runs_later && needs_it(&wanted.object)
+        !options.is_stored && runs_later && !is_editable(&wanted.object, &record.namespace)
     });
-    (written.filter(|digest| !digest.is_empty()))
-        .chain(imported)
-        .chain(hooks.map(|wanted| wanted.digest.clone()))
+    hooks.map(|wanted| wanted.digest.clone()).collect()
+}
+
+/// The privileged members that an apply prunes. It vouches for the manifests that the revisions have of
+/// them by then, so that a rollback can bring them back, and a later forgery cannot.
+pub fn pruned(removal: &Removal, record: &Record, options: &Options) -> HashSet<ObjectKey> {
+    let pruned = removal
+        .deletions
+        .iter()
+        .map(|deletion| deletion.live.reference());
+    (pruned.filter(|object| options.command.applies() && !is_editable(object, &record.namespace)))
+        .map(|object| object.key())
+        .collect()
+}
+
+pub fn digests_in(revision: &Revision, keys: &HashSet<ObjectKey>) -> Vec<String> {
+    (revision.manifests.iter())
+        .filter(|stored| keys.contains(&stored.head().reference().key()))
+        .map(|stored| manifest::digest(&mut stored.open()))
         .collect()
 }
 

@@ -87,16 +87,18 @@ impl Upgrade<'_> {
             &step.managed_fields(self.current, self.live, self.live, &manager),
             &manager,
         );
-        let reverts_edits = writer.options.revert_edits;
-        let carried = |earlier: &Value, from: &Value| {
-            generated::carried_over(self.object, earlier, from, &writers, reverts_edits)
-        };
         // What is taken over has no earlier manifest, unless kubectl left one.
-        let taken_over = || {
-            let known = ownership::last_applied(self.live).unwrap_or_else(|| self.object.clone());
-            (self.current.fields != Fields::Ours).then_some(known)
+        let is_taken_over = self.current.fields != Fields::Ours;
+        let known = (step.earlier_manifest())
+            .or_else(|| ownership::last_applied(self.live).filter(|_| is_taken_over));
+        let rules = generated::Rules {
+            reverts_edits: writer.options.revert_edits,
+            knows_items: known.is_some() && !step.follows_a_kill,
         };
-        let earlier = step.earlier_manifest().or_else(taken_over)?;
+        let carried = |earlier: &Value, from: &Value| {
+            generated::carried_over(self.object, earlier, from, &writers, rules)
+        };
+        let earlier = known.or_else(|| is_taken_over.then(|| self.object.clone()))?;
         let object = carried(&earlier, self.live);
         let after = applied.as_ref().unwrap_or(self.object);
         (object != *self.object && object != carried(self.object, after)).then_some(object)

@@ -224,7 +224,10 @@ impl Instance {
             })
         };
         if failure.is_none() {
-            if options.command.applies() && options.prune {
+            // Under `--no-prune`, only a new revision holds all the hooks that remain.
+            let has_revision = (self.record.current_revision())
+                .is_some_and(|info| info.outcome == Outcome::Unfinished);
+            if options.command.applies() && (options.prune || has_revision) {
                 self.record.has_delete_hooks = Some(plan.has_delete_hooks);
             }
             self.record.going_back_to = None;

@@ -1,7 +1,10 @@
 //! What an operator or its webhook filled in inside a custom resource's lists. Such a list is usually
 //! one value to server-side apply, and so is an atomic map. Writing the manifest's would wipe the rest.
 
-use std::cmp::Reverse;
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+};
 
 use serde_json::Value;
 
@@ -10,6 +13,13 @@ use crate::plan::{
     update::fields::{Node, Owner, Part, has_key},
 };
 
+#[derive(Clone, Copy)]
+pub struct Rules {
+    pub reverts_edits: bool,
+    /// No manifest but the earlier one can have set an item, so any other item is an operator's.
+    pub knows_items: bool,
+}
+
 /// The manifest, with what `live` has in those values and neither it nor the `earlier` manifest sets.
 /// `writers` are `live`'s.
 pub fn carried_over(
@@ -17,10 +27,10 @@ pub fn carried_over(
     earlier: &Value,
     live: &Value,
     writers: &Node,
-    reverts_edits: bool,
+    rules: Rules,
 ) -> Value {
     let mut carried = manifest.clone();
-    find_whole(&mut carried, earlier, live, writers, reverts_edits);
+    find_whole(&mut carried, earlier, live, writers, rules);
     carried
 }
 
@@ -51,20 +61,15 @@ pub fn replaces_whole(manifest: &Value, writers: Option<&Node>) -> bool {
     }
 }
 
-fn find_whole(
-    wanted: &mut Value,
-    earlier: &Value,
-    live: &Value,
-    writers: &Node,
-    reverts_edits: bool,
-) {
+fn find_whole(wanted: &mut Value, earlier: &Value, live: &Value, writers: &Node, rules: Rules) {
     match wanted {
         Value::Object(fields) if fields.is_empty() => {}
         // Whoever changes a part of the value becomes the writer of all of it.
         _ if writers.is_leaf() => {
             let is_edited = matches!(writers.writer(), Owner::Edit(_));
-            if !(is_edited && reverts_edits) {
-                fill(wanted, earlier, live);
+            // Once carried over, a person's item would be earmark's, and no longer count as drift.
+            if !(is_edited && rules.reverts_edits) {
+                fill(wanted, earlier, live, rules.knows_items && !is_edited);
             }
         }
         Value::Array(items) => {
@@ -73,14 +78,14 @@ fn find_whole(
                 if let Some(item) = items.iter_mut().find(|item| has_key(item, key))
                     && let (Some(earlier), Some(live)) = (part.find(earlier), part.find(live))
                 {
-                    find_whole(item, earlier, live, writers, reverts_edits);
+                    find_whole(item, earlier, live, writers, rules);
                 }
             }
         }
         Value::Object(fields) => {
             for (name, value) in fields.iter_mut().filter(|(name, _)| *name != "metadata") {
                 if let Some(writers) = writers.fields.get(name) {
-                    find_whole(value, &earlier[name], &live[name], writers, reverts_edits);
+                    find_whole(value, &earlier[name], &live[name], writers, rules);
                 }
             }
         }
@@ -88,12 +93,12 @@ fn find_whole(
     }
 }
 
-fn fill(wanted: &mut Value, earlier: &Value, live: &Value) {
+fn fill(wanted: &mut Value, earlier: &Value, live: &Value, adds_items: bool) {
     match (wanted, earlier, live) {
         (Value::Object(fields), Value::Object(_), Value::Object(stored)) => {
             for (name, value) in stored {
                 if let Some(own) = fields.get_mut(name) {
-                    fill(own, &earlier[name], value);
+                    fill(own, &earlier[name], value, adds_items);
                 } else if earlier[name].is_null() {
                     fields.insert(name.clone(), value.clone());
                 }
@@ -105,15 +110,17 @@ fn fill(wanted: &mut Value, earlier: &Value, live: &Value) {
                 if let Some(at) = place
                     && let Some(stored_at) = in_stored[at]
                 {
-                    fill(item, &earlier[at], &stored[stored_at]);
+                    fill(item, &earlier[at], &stored[stored_at], adds_items);
                 }
             }
             // If an earlier item is missing, one that seems added may be that item, rewritten.
-            if in_stored.contains(&None) {
+            if !adds_items || in_stored.contains(&None) {
                 return;
             }
             for (at, added) in stored.iter().enumerate() {
-                let is_named = items.iter().any(|item| is_same(item, added));
+                let is_named = items
+                    .iter()
+                    .any(|item| is_same(item, added) || is_same(added, item));
                 if added.is_object() && !in_stored.contains(&Some(at)) && !is_named {
                     items.insert(at.min(items.len()), added.clone());
                 }
@@ -132,15 +139,16 @@ fn is_same(item: &Value, other: &Value) -> bool {
 }
 
 /// Where each item is among `others`. One that has changed and has no name is at the one that shares
-/// the most texts with it, or else in its own place if the lists are as long.
+/// the most distinctive texts with it, or else in its own place if the lists are as long.
 fn places(items: &[Value], others: &[Value]) -> Vec<Option<usize>> {
     let mut places = vec![None; items.len()];
     let mut is_free = vec![true; others.len()];
     let is_unnamed = |item: &Value| item["name"].is_null();
+    let (own, theirs) = (distinctive_texts(items), distinctive_texts(others));
     let likeness: [&dyn Fn(usize, usize) -> usize; 4] = [
         &|at, to| (items[at] == others[to]).into(),
         &|at, to| is_same(&items[at], &others[to]).into(),
-        &|at, to| usize::from(is_unnamed(&items[at])) * shared_texts(&items[at], &others[to]),
+        &|at, to| usize::from(is_unnamed(&items[at])) * own[at].intersection(&theirs[to]).count(),
         &|at, to| (is_unnamed(&items[at]) && at == to && items.len() == others.len()).into(),
     ];
     for likeness in likeness {
@@ -160,16 +168,29 @@ fn places(items: &[Value], others: &[Value]) -> Vec<Option<usize>> {
     places
 }
 
-fn shared_texts(item: &Value, other: &Value) -> usize {
-    match item {
-        Value::Object(fields) => (fields.iter())
-            .map(|(name, own)| shared_texts(own, &other[name]))
-            .sum(),
-        Value::Array(items) => (items.iter().enumerate())
-            .map(|(at, own)| shared_texts(own, &other[at]))
-            .sum(),
-        _ => (item.is_string() && item == other).into(),
+/// Of each item, the texts that no other item has in the same field, such as a device's name.
+fn distinctive_texts(items: &[Value]) -> Vec<HashSet<(&str, &str)>> {
+    let mut all = vec![HashSet::new(); items.len()];
+    let mut counts = HashMap::<_, usize>::new();
+    for (item, texts) in items.iter().zip(&mut all) {
+        let mut open = vec![("", item)];
+        while let Some((field, value)) = open.pop() {
+            match value {
+                Value::Object(fields) => {
+                    open.extend(fields.iter().map(|(name, own)| (&**name, own)))
+                }
+                Value::Array(items) => open.extend(items.iter().map(|own| (field, own))),
+                Value::String(text) if texts.insert((field, &**text)) => {
+                    *counts.entry((field, &**text)).or_default() += 1;
+                }
+                _ => {}
+            }
+        }
     }
+    for texts in &mut all {
+        texts.retain(|text| counts[text] == 1);
+    }
+    all
 }
 
 #[cfg(test)]
@@ -182,13 +203,22 @@ mod tests {
         let [manifest, earlier, live] = values.map(|disks| json!({"disks": disks}));
         let entry = json!({"manager": manager, "fieldsV1": {"f:disks": {}}});
         let writers = Node::of(&[entry], "earmark/a");
-        carried_over(&manifest, &earlier, &live, &writers, reverts_edits)["disks"].take()
+        let rules = Rules {
+            reverts_edits,
+            knows_items: true,
+        };
+        carried_over(&manifest, &earlier, &live, &writers, rules)["disks"].take()
     }
 
     #[test]
     fn whoever_wrote_last_only_reverting_an_edit_drops_what_was_added() {
         let earlier = json!([{"name": "a", "size": 1}, {"size": 2}]);
         let live = json!([{"name": "a", "size": 1, "id": "A"}, {"size": 2, "id": "B"}]);
+        let longer = json!([live[0], live[1], {"name": "added"}]);
+        assert_eq!(
+            carried("kubectl-edit", false, [&earlier, &earlier, &longer]),
+            live
+        );
         for (manager, reverts_edits, expected) in [
             ("earmark/a", false, &live),
             ("operator", true, &live),
@@ -210,6 +240,8 @@ mod tests {
         let two = (json!([{"name": "a", "size": 1}, {"size": 2}]), json!([{"name": "a", "size": 1, "id": "A"}, {"size": 2, "id": "B"}]));
         let added = (json!([{"device": "a", "size": 1}]), json!([{"name": "boot"}, {"device": "a", "size": 1, "id": "A"}]));
         let renamed = (json!([{"name": "a"}]), json!([{"name": "x-a"}]));
+        let alike = (json!([{"device": "a", "class": "x"}, {"device": "b", "class": "x"}]), json!([{"device": "a", "class": "x", "id": "A"}, {"device": "b", "class": "x", "id": "B"}]));
+        let ports = (json!([]), json!([{"port": 1}]));
         let texts = (json!(["a"]), json!(["a", "b"]));
         let map = (json!({"class": "a", "size": 1}), json!({"class": "a", "size": 1, "id": "A"}));
         for ((earlier, live), manifest, expected) in [
@@ -220,6 +252,9 @@ mod tests {
             (&added, json!([{"device": "b", "size": 1}, {"device": "a", "size": 2}]), json!([{"name": "boot"}, {"device": "b", "size": 1}, {"device": "a", "size": 2, "id": "A"}])),
             (&added, json!([{"name": "boot", "size": 3}]), json!([{"name": "boot", "size": 3}])),
             (&renamed, renamed.0.clone(), renamed.0.clone()),
+            (&alike, json!([{"device": "c", "class": "x"}]), json!([{"device": "c", "class": "x"}])),
+            (&alike, json!([{"device": "b", "class": "y"}]), json!([{"device": "b", "class": "y", "id": "B"}])),
+            (&ports, json!([{"port": 1, "open": true}]), json!([{"port": 1, "open": true}])),
             (&texts, json!(["a"]), json!(["a"])),
             (&map, json!({"class": "b"}), json!({"class": "b", "id": "A"})),
         ] {

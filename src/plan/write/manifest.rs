@@ -141,12 +141,7 @@ pub fn with_owner(digest: &str, owner: Option<&str>) -> String {
 
 /// Whether a recorded digest is that of this manifest, whoever owns the object.
 pub fn is_same_digest(recorded: &str, digest: &str) -> bool {
-    without_suffixes(recorded) == digest
-}
-
-/// The manifest's own part of a recorded digest.
-pub fn without_suffixes(recorded: &str) -> &str {
-    recorded.split_once('+').map_or(recorded, |(own, _)| own)
+    recorded.split('+').next() == Some(digest)
 }
 
 /// The kinds that a CRD will serve.

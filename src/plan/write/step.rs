@@ -37,6 +37,8 @@ pub struct Step {
     /// The manifest that the object was last written from, if that is known and is another.
     pub earlier: Option<Packed>,
     pub extent: Extent,
+    /// A run that was killed may have written the object from yet another manifest.
+    pub follows_a_kill: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,6 +102,7 @@ impl Step {
             follows_its_twin: false,
             earlier: None,
             extent: Extent::Structure,
+            follows_a_kill: false,
         }
     }
 

@@ -44,6 +44,8 @@ impl Step {
     fn compare_with_earlier(&mut self, instance: &Instance, snapshot: &Snapshot) {
         let key = self.object().key();
         let entry = instance.inventory.get(&key);
+        self.follows_a_kill =
+            entry.is_some_and(|entry| entry.seen.is_none()) && instance.record.has_a_killed_run();
         self.earlier = snapshot.earlier.get(&key).cloned();
         if entry.is_some_and(|entry| manifest::is_same_digest(&entry.digest, &self.wanted.digest)) {
             self.extent = Extent::Same;

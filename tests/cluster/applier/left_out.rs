@@ -93,6 +93,11 @@ fn only_a_whole_apply_that_succeeds_drops_a_delete_hook() {
     }
     let app = Instance::new(Cluster::plain());
     app.apply(&[version(1)]).ok();
+    app.apply(&[never_ready(), backup.clone()])
+        .arg("--wait")
+        .code(1);
+    app.apply(&[version(1)]).arg("--no-prune").ok();
+    app.delete().arg("--dry-run").ok();
     app.apply(&[version(2), backup])
         .args("--no-hooks --history 0")
         .ok();

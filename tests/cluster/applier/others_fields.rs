@@ -1,5 +1,6 @@
 //! An update removes only what an earlier manifest set.
 
+use super::scenes::*;
 use super::*;
 
 fn kubectl(app: &Instance, line: &str) {
@@ -266,4 +267,32 @@ fn a_dropped_map_that_admission_makes_again_keeps_its_generated_value() {
             json!({"size": size, "storage": pinned})
         );
     }
+}
+
+#[test]
+fn an_item_that_a_killed_apply_or_an_earlier_tool_set_is_no_operators() {
+    let app = Instance::new(Cluster::plain());
+    let (crd, widget) = machine("14", crd_and_widget());
+    let disks = |disks: Value| with(&widget, json!({"spec": {"disks": disks}}));
+    let (one, two) = (
+        [disks(json!([{"name": "a"}]))],
+        disks(json!([{"name": "a"}, {"name": "b"}])),
+    );
+    let count = || app.live(&widget)["spec"]["disks"].as_array().unwrap().len();
+    app.create_by_hand(&crd);
+    eventually("the kind", || {
+        let apply = app
+            .user
+            .kubectl(format!("apply --server-side -n {} -f -", app.ns));
+        apply.stdin(two.to_string()).run().status.success()
+    });
+    app.apply(&one).arg("--adopt").ok();
+    assert_eq!(count(), 1);
+
+    let later = annotated(&version(1), json!({"argocd.argoproj.io/sync-wave": "1"}));
+    let is_later = |request: &Relayed| request.is_write() && request.path.ends_with("/version");
+    app.kill_at(is_later, |app| app.apply(&[two.clone(), later.clone()]));
+    assert_eq!(count(), 2);
+    app.command("rollback").ok();
+    assert_eq!(count(), 1);
 }

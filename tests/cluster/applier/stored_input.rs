@@ -240,10 +240,17 @@ fn a_forged_uid_takes_no_claim_and_no_owner_from_one() {
 fn a_pruned_object_comes_back_only_as_it_was() {
     let app = Instance::new(Cluster::plain());
     app.apply(&[version(1), role("real")]).ok();
-    app.apply(&[version(2)]).ok();
+    app.apply(&[version(2), objects::labelled(role("real"), "chart", "2")])
+        .ok();
+    app.apply(&[version(3)]).ok();
+    app.rollback().arg("1").ok();
+    app.apply(&[version(4)]).ok();
     let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
     app.forge_first_revision(&[version(1), with(&role("real"), json!({"rules": rules}))]);
-    app.rollback().code(2).stderr_has("--trust-revision");
+    app.rollback()
+        .arg("1")
+        .code(2)
+        .stderr_has("--trust-revision");
     assert!(!app.has(&role("real")));
 }
 
