@@ -124,12 +124,14 @@ fn read_subfolders(folders: &[PathBuf]) -> Skipped {
         } else if path.is_file() && has_manifest_extension(&path) {
             let mut walk = Walk::default();
             walk.file(&path);
+            let is_too_large = walk.reader.has_stopped();
             let (manifests, problems) = walk.reader.finish_packed();
             skipped.manifests.extend(manifests);
-            if !problems.is_empty()
-                && let Ok(text) = fs::read_to_string(&path)
-            {
-                skipped.unread.push((path.display().to_string(), text));
+            if !(problems.is_empty() || is_too_large) {
+                let bytes = fs::read(&path).unwrap_or_default();
+                let text = String::from_utf8_lossy(&bytes);
+                let file = path.display().to_string();
+                (skipped.unread).extend(text.contains("kind").then(|| (file, text.into_owned())));
             }
         }
     }

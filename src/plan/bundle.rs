@@ -34,7 +34,7 @@ pub type Subfolders = Arc<dyn Fn() -> Skipped + Send + Sync>;
 #[derive(Default)]
 pub struct Skipped {
     pub manifests: Vec<Manifest<Packed>>,
-    /// The name and text of each file that does not parse.
+    /// The name and text of each file that may be a manifest and does not parse.
     pub unread: Vec<(String, String)>,
 }
 

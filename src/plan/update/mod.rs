@@ -7,6 +7,7 @@ pub mod drift;
 pub mod edits;
 pub mod fields;
 pub mod generated;
+mod items;
 pub mod local;
 pub mod method;
 pub mod recreate;

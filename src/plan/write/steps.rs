@@ -127,6 +127,33 @@ impl Step {
     }
 }
 
+/// The members that a rollback neither writes nor prunes.
+fn left_by_rollback(bundle: &Bundle, instance: &Instance, options: &Options) -> Vec<Event> {
+    let spared: HashSet<_> = bundle.spared.iter().map(ObjectRef::key).collect();
+    let named: HashSet<_> = bundle
+        .plain
+        .iter()
+        .map(|wanted| wanted.object.key())
+        .collect();
+    let members = instance
+        .inventory
+        .iter()
+        .filter(|(_, entry)| !entry.may_be_absent());
+    let left = members.filter_map(|(key, entry)| {
+        let why = match spared.contains(key) {
+            _ if named.contains(key) => return None,
+            true if options.is_automatic => {
+                "the failed apply left it alone, or the revision does not hold its manifest"
+            }
+            true => "the revision does not hold its manifest, so it is left as it is",
+            false if entry.adopted => "it was adopted, so going back does not prune it",
+            false => return None,
+        };
+        Some(Event::skipped(&entry.object, why))
+    });
+    left.collect()
+}
+
 /// The steps of the objects that are no hooks, and of the namespaces that they need.
 pub fn plain(
     bundle: &Bundle,
@@ -154,13 +181,8 @@ pub fn plain(
         }
     }
     if matches!(options.command, Command::Rollback(_)) {
-        let is_member = |object: &&ObjectRef| {
-            (instance.inventory.get(&object.key())).is_some_and(|entry| !entry.may_be_absent())
-        };
-        let why = "the revision does not hold its manifest, so it is left as it is";
-        let spared = bundle.spared.iter().filter(is_member);
         plan.idle
-            .extend(spared.map(|object| Event::skipped(object, why)));
+            .extend(left_by_rollback(bundle, instance, options));
     }
     let mut steps = Vec::with_capacity(bundle.plain.len());
     for wanted in &bundle.plain {

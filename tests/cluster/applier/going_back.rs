@@ -200,12 +200,13 @@ fn going_back_removes_nothing_that_an_earlier_run_adopted() {
                 .args("--adopt --wait")
         };
         failing().code(1);
-        match is_automatic {
+        let output = match is_automatic {
             true => failing().arg("--rollback-on-failure").code(1),
             false => app.rollback().ok(),
         };
         assert!(app.live_version() == "1" && !app.has(&never_ready()));
         assert!(app.live(&db)["data"]["password"].is_string());
+        output.stdout_has("it was adopted");
     }
 }
 
