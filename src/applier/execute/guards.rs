@@ -118,13 +118,18 @@ impl Executor<'_> {
         if secrets.is_empty() {
             return Vec::new();
         }
-        let claims = self.remaining_claims().await;
-        let removal = &self.plan.removal;
-        let verdict = hook_secrets::check_unneeded(self.instance, removal, &self.removed, &claims);
+        let verdict = self.check_secrets_unneeded().await;
         (secrets.iter())
             .map(|secret| (secret.live.uid().to_owned(), verdict.clone()))
             .collect()
     }
+
+    /// Succeeds if nothing stays that may need an install hook's Secret.
+    pub async fn check_secrets_unneeded(&self) -> Result<(), Kept> {
+        let claims = self.remaining_claims().await;
+        hook_secrets::check_unneeded(self.instance, &self.plan.removal, &self.removed, &claims)
+    }
+
     async fn check_users(&self, stage: &[&Deletion]) -> Vec<(String, Result<(), Kept>)> {
         let is_guarded = |deletion: &&&Deletion| {
             guard::depends_on_pods(

@@ -5,12 +5,14 @@ use crate::{
     model::{Failure, Stub, record::Outcome},
     plan::{
         event::{Action, Effect, Event},
-        hooks::policy::{self, Afterwards},
+        hooks::{
+            annotations::Occasion,
+            policy::{self, Afterwards},
+        },
         remove::{
             deletion::{DeleteReason, Deletion},
             kept::{self, Kept},
         },
-        write::step::Intent,
     },
 };
 
@@ -65,9 +67,7 @@ impl Executor<'_> {
         else {
             return outcome;
         };
-        // What a delete has not made goes with the members, under their guards.
-        let is_guarded = self.options.command.deletes() && matches!(step.intent, Intent::Skip(_));
-        let is_expendable = kept::is_expendable(step.wanted.manifest.head(), None) && !is_guarded;
+        let is_expendable = kept::is_expendable(step.wanted.manifest.head(), None);
         match policy::afterwards(
             run,
             outcome.is_ok(),
@@ -92,11 +92,19 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// A delete leaves none of its own hooks behind.
+    /// A delete leaves none of its own hooks behind, but for an install hook's Secret that is needed.
     pub async fn remove_hooks(&mut self) -> Result<(), Failure> {
         for (at, uid, _) in std::mem::take(&mut self.hooks).into_iter().rev() {
-            let object = self.plan.steps[at].object();
-            let event = match self.remove_hook(at, &uid).await {
+            let (wanted, object) = (&self.plan.steps[at].wanted, self.plan.steps[at].object());
+            let mut verdict = Ok(());
+            if object.group_kind().is_secret() && wanted.runs_on(Occasion::Install) {
+                verdict = self.check_secrets_unneeded().await;
+            }
+            let removed = match verdict {
+                Ok(()) => self.remove_hook(at, &uid).await,
+                kept => Ok(kept),
+            };
+            let event = match removed {
                 Ok(Ok(())) => Event::new(object, Action::Deleted, "", Effect::None),
                 Ok(Err(why)) => {
                     self.removed.needs_record |= why.needs_record();

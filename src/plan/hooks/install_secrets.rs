@@ -28,12 +28,7 @@ pub fn is_made_once(manifest: &Value) -> bool {
 
 /// Whether this run of a hook leaves the Secret that it finds.
 pub fn is_left(manifest: &Value, run: &HookRun) -> bool {
-    // A delete removes the hooks that it has made, and this one may have to outlast it.
-    let is_at_delete = runs_on(&run.hook, Occasion::Install)
-        && !run.hook.policy.on_success
-        && (run.hook.on(Occasion::Delete)).any(|(event, _)| event == run.event);
-    is_made_once(manifest)
-        || (manifest.group_kind().is_secret() && (run.is_for_install_only() || is_at_delete))
+    is_made_once(manifest) || (manifest.group_kind().is_secret() && run.is_for_install_only())
 }
 
 #[cfg(test)]

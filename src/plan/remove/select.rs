@@ -23,10 +23,7 @@ use crate::{
         },
         snapshot::Snapshot,
         trust,
-        write::{
-            manifest, ownership,
-            step::{Intent, Step},
-        },
+        write::{manifest, ownership, step::Step},
     },
 };
 
@@ -51,7 +48,6 @@ impl Bundle {
                     .get(&step.object().key())
                     .is_some_and(|entry| entry.hook)
                     && kept::is_expendable(step.wanted.manifest.head(), None)
-                    && !matches!(step.intent, Intent::Skip(_))
             };
             spared.extend(
                 running

@@ -61,20 +61,18 @@ fn it_stays_for_a_kept_workload_and_goes_if_nothing_stays() {
 
 #[test]
 fn it_outlasts_its_owner_and_a_delete_that_it_is_a_hook_of() {
-    let app = Instance::new(Cluster::plain());
-    let all = hook(
-        &password("a-password"),
-        "pre-install,pre-upgrade,pre-delete",
-        "0",
-    );
-    app.apply(&[all.clone(), version(1), claim("data")]).ok();
-    app.give_owner(&all, &version(1));
-    let uid = app.uid_of(&all);
-    assert_kept(&app.delete().json(), &claim("data"));
-    app.assert_survives(&all);
-    assert_eq!(app.uid_of(&all), uid);
-    app.delete().arg("--volumes").ok();
-    assert!(!app.has(&all) && app.records().is_empty());
+    for events in ["pre-install", "pre-install,pre-upgrade,pre-delete"] {
+        let app = Instance::new(Cluster::plain());
+        let db = hook(&password("a-password"), events, "0");
+        app.apply(&[db.clone(), version(1), claim("data")]).ok();
+        app.give_owner(&db, &version(1));
+        let values = app.live(&db)["data"].take();
+        assert_kept(&app.delete().json(), &claim("data"));
+        app.assert_survives(&db);
+        assert_eq!(app.live(&db)["data"], values);
+        app.delete().arg("--volumes").ok();
+        assert!(!app.has(&db) && app.records().is_empty());
+    }
 }
 
 #[test]
